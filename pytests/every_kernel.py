@@ -45,6 +45,7 @@ CASES = {
     "softmax": lambda: tf.nn.softmax(normal(3, 301)),
     "fused": lambda: layer_norm(tf.constant(normal(5, 33))),
     "transpose": lambda: tf.transpose(normal(2, 370, 355), [0, 2, 1]),
+    "narrow transpose": lambda: tf.transpose(tf.cast(normal(516, 524), tf.int8)),
     "scan": lambda: tf.cumsum(np.arange(9001) % 7),
     "sort": lambda: tf.sort(normal(2, 2100)),
     "gather": lambda: tf.gather(normal(9, 5), [8, 0, 3]),
@@ -61,6 +62,11 @@ CASES = {
         lambda x, w: raw.DepthwiseConv2dNative(input=x, filter=w, **SAME),
         (2, 7, 7, 8),
         (3, 3, 8, 1),
+    ),
+    "wide depthwise": with_gradients(
+        lambda x, w: raw.DepthwiseConv2dNative(input=x, filter=w, **SAME),
+        (1, 6, 9, 6),
+        (5, 5, 6, 1),
     ),
     "pooling": with_gradients(lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"), (1, 7, 7, 3)),
 }

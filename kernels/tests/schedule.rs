@@ -142,6 +142,12 @@ fn tiled_transposes_are_right() {
             outputs(&[inputs[0].reverse(0).slice(1, 1..shape[1]).permute(&order)])
         });
     }
+    // Narrow elements move in words only where every line starts at one.
+    for (dtype, start) in [(DType::U8, 4), (DType::U8, 2), (DType::F16, 2), (DType::F16, 1)] {
+        check(DeviceKind::Gpu, dtype, &[&[548, 532], &[]], &|inputs| {
+            outputs(&[inputs[0].slice(1, start..start + 524).permute(&[1, 0])])
+        });
+    }
 }
 
 /// A momentum step on each pair of inputs.

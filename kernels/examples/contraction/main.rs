@@ -90,6 +90,9 @@ fn sink(result: BufferId, dtype: DType) -> Sink {
         static inline void sink1(SINK_PARAMS, ulong index, float x) {{
             POINTER(ushort, result)[index] = TO(x);
         }}
+        static inline void sink2(SINK_PARAMS, ulong index, float2 v) {{
+            POINTER(ushort2, result)[index / 2] = (ushort2)(TO(v.x), TO(v.y));
+        }}
         static inline void sink4(SINK_PARAMS, ulong index, float4 v) {{
             POINTER(ushort4, result)[index / 4] = (ushort4)(TO(v.x), TO(v.y), TO(v.z), TO(v.w));
         }}"

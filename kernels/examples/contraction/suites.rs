@@ -124,8 +124,10 @@ pub fn suite(name: &str, batch: usize) -> Option<Vec<Case>> {
         "others" => vec![
             passes(Conv { groups: 32, ..conv(32, 28, [256, 256], 3, 1) }, 1),
             passes(conv(32, 56, [128, 128], 3, 2), 1),
-            passes(depthwise(32, 28, 192, 7, 1), 1),
-            passes(depthwise(32, 28, 240, 5, 1), 1),
+            passes(depthwise(batch, 28, 240, 5, 1), 1),
+            passes(depthwise(batch, 56, 144, 5, 2), 1),
+            passes(depthwise(batch, 56, 96, 7, 1), 1),
+            passes(depthwise(64, 14, 384, 7, 1), 1),
             dense(1, [4, 4096, 4096], 1),
             dense(1, [4096, 4096, 1], 1),
         ],

@@ -29,6 +29,8 @@ struct Kernel<'a> {
     fusion: Fusion<'a>,
     domain: &'a Domain,
     phases: &'a [usize],
+    /// The last phase that passes over the elements.
+    last_phase: usize,
     spread: Spread,
     reductions: Vec<Reduction>,
 }
@@ -51,12 +53,12 @@ pub(crate) fn part(target: &Target, fusion: Fusion, domain: &Domain, phases: &[u
             });
         }
     }
-    let mut passes = reductions.iter().map(|reduction| reduction.phase);
-    let wide = |id: &Id| fusion.graph.node(*id).size() == domain.wide_size();
-    let passes = passes.any(|phase| phase > 0)
-        || fusion.members.iter().zip(phases).any(|(id, &phase)| phase > 0 && wide(id));
-    let spread = Spread::new(fusion, domain, target, passes);
-    let kernel = Kernel { fusion, domain, phases, spread, reductions };
+    let is_wide = |id: Id| fusion.graph.node(id).size() == domain.wide_size();
+    let wide = fusion.members.iter().zip(phases).filter(|(id, _)| is_wide(**id));
+    let passes = wide.map(|(_, &phase)| phase).chain(reductions.iter().map(|it| it.phase));
+    let last_phase = passes.max().unwrap_or(0);
+    let spread = Spread::new(fusion, domain, target, last_phase > 0);
+    let kernel = Kernel { fusion, domain, phases, last_phase, spread, reductions };
     let (mut body, mut writer) = Elements::write(fusion, |elements| kernel.write(elements));
 
     let Spread { columns, cells, tile, team, group_size, .. } = kernel.spread;
@@ -107,8 +109,6 @@ impl Kernel<'_> {
         writer.code.line(false, format_args!("const Index start = {start} + rank, end = {end};"));
 
         let corner = row * (length * inner) as i64 + column * columns as i64;
-        let last_phase = self.sized(self.domain.wide_size()).map(|(_, phase)| phase);
-        let last_phase = last_phase.chain(self.reductions.iter().map(|it| it.phase)).max();
         // Each round as the first element of its step, and the condition for taking it.
         let round = |elements: &mut Elements, step: Value, guard: String| {
             let step = elements.writer.atom(step, length / run);
@@ -120,7 +120,7 @@ impl Kernel<'_> {
             round(elements, safe, format!("if ({step} < end) "))
         });
         let mut rounds: Vec<(Index, String)> = written_out.collect();
-        for phase in 0..=last_phase.unwrap_or(0) {
+        for phase in 0..=self.last_phase {
             // What one loop has computed is out of scope in the next.
             if self.spread.rounds.is_none() {
                 let step = Value { text: "step".into(), in_loop: true };
@@ -172,10 +172,8 @@ impl Kernel<'_> {
                     &format!("    {total} = combine{number}({total}, part{number}[{lane}]);\n    ");
             }
         }
-        if !in_loop {
-            elements.writer.code.line(false, &open_block);
-        }
-        for (first, guard) in rounds {
+        let mut updates = vec![Vec::new(); rounds.len()];
+        for ((first, guard), updates) in rounds.iter().zip(&mut updates) {
             for (Reduction { number, id, .. }, lane) in
                 reductions().flat_map(|it| (0..lanes).map(move |lane| (it, lane)))
             {
@@ -183,8 +181,19 @@ impl Kernel<'_> {
                 let input = self.fusion.graph.node(*id).inputs[0];
                 let next = elements.value(input, &(first.clone() + lane as i64));
                 let part = format!("part{number}[{lane}]");
-                let statement = format!("{guard}{part} = combine{number}({part}, {next});");
-                elements.writer.code.line(in_loop, statement);
+                updates.push(format!("{guard}{part} = combine{number}({part}, {next});"));
+            }
+        }
+        if !in_loop {
+            elements.writer.code.line(false, &open_block);
+            // A compiler would move each load to its round, which then waits for it alone.
+            if phase == 0 {
+                elements.writer.code.line(false, "barrier(CLK_GLOBAL_MEM_FENCE);");
+            }
+        }
+        for ((first, guard), updates) in rounds.iter().zip(updates) {
+            for update in updates {
+                elements.writer.code.line(in_loop, update);
             }
             let wide = self.sized(self.domain.wide_size()).filter(|member| member.1 == phase);
             let wide: Vec<Id> = wide.map(|(id, _)| id).collect();

@@ -3,7 +3,13 @@
 //
 // ELEMENT: an unsigned type of the elements' size.
 // TILE: the side of a tile.
-// ACROSS, DOWN: the work-items of a group, which divide TILE.
+// WIDTH, VECTOR: how many neighbouring elements move at once, and a type of their size.
+// ACROSS, DOWN: the work-items of a group, which divide a tile's vectors.
+
+typedef union {
+    VECTOR whole;
+    ELEMENT elements[WIDTH];
+} Run;
 
 typedef struct {
     ulong size, source_stride, result_stride;
@@ -39,24 +45,30 @@ kernel void transpose(BUFFER(source), BUFFER(result), const Transpose p) {
     }
     const uint rows = min(p.rows.size - row, (ulong)TILE);
     const uint columns = min(p.columns.size - column, (ulong)TILE);
-    const uint x = get_local_id(0) % ACROSS, y = get_local_id(0) / ACROSS;
+    const uint x = get_local_id(0) % ACROSS * WIDTH, y = get_local_id(0) / ACROSS;
 
 #pragma unroll
     for (uint j = 0; j < TILE; j += DOWN) {
 #pragma unroll
-        for (uint i = 0; i < TILE; i += ACROSS) {
+        for (uint i = 0; i < TILE; i += ACROSS * WIDTH) {
             const ulong line = from + min(j + y, columns - 1) * p.columns.source_stride;
-            tile[j + y][i + x] = POINTER(ELEMENT, source)[line + min(i + x, rows - 1)];
+            Run run;
+            run.whole = *(global VECTOR *)(POINTER(ELEMENT, source) + line + min(i + x, rows - WIDTH));
+#pragma unroll
+            for (uint k = 0; k < WIDTH; k++) tile[j + y][i + x + k] = run.elements[k];
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll
     for (uint i = 0; i < TILE; i += DOWN) {
 #pragma unroll
-        for (uint j = 0; j < TILE; j += ACROSS) {
-            if (i + y < rows && j + x < columns) {
-                POINTER(ELEMENT, result)[to + (i + y) * p.rows.result_stride + j + x] = tile[j + x][i + y];
-            }
+        for (uint j = 0; j < TILE; j += ACROSS * WIDTH) {
+            Run run;
+#pragma unroll
+            for (uint k = 0; k < WIDTH; k++) run.elements[k] = tile[j + x + k][i + y];
+            const ulong line = to + (i + y) * p.rows.result_stride;
+            if (i + y < rows && j + x < columns)
+                *(global VECTOR *)(POINTER(ELEMENT, result) + line + j + x) = run.whole;
         }
     }
 }

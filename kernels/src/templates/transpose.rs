@@ -9,6 +9,8 @@ const OTHER_AXES: usize = 4;
 /// With a shorter side, or fewer elements, the caches serve a plain kernel as well.
 const SHORTEST_SIDE: usize = 16;
 const FEWEST_ELEMENTS: usize = 1 << 18;
+/// Wider loads and stores than this are no faster.
+const WORD_BYTES: usize = 4;
 
 /// A view that is worth this template.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +38,15 @@ impl Transpose {
         let axes = axes.map(|axis| [sizes[axis] as i64, strides[axis], steps[axis]]).collect();
         (worthwhile && last < OTHER_AXES + 2).then_some(Self { offset: layout.offset, axes })
     }
+
+    /// How many neighbours move at once: narrow elements go in words, if every line starts at one.
+    fn width(&self, source: Operand) -> usize {
+        let width = (WORD_BYTES / source.dtype.bytes()).max(1);
+        let [[rows, _, row_stride], [columns, column_stride, _]] = [self.axes[0], self.axes[1]];
+        let others = self.axes[2..].iter().flat_map(|axis| [axis[1], axis[2]]);
+        let mut steps = others.chain([self.offset, rows, row_stride, columns, column_stride]);
+        if source.aligned && steps.all(|step| step % width as i64 == 0) { width } else { 1 }
+    }
 }
 
 /// Appends the launch that copies the view of `source` into `result`.
@@ -47,19 +58,24 @@ pub fn plan(draft: &mut Draft, spec: &Transpose, [source]: [Operand; 1], result:
     };
     let tile = [64, 32].into_iter().find(|&side| fills(side as i64) && fits(side));
     let tile = tile.unwrap_or(if fits(32) { 32 } else { 16 });
-    let across = tile.min(32).min(draft.target.max_group_size);
-    let down = (draft.target.max_group_size / across).min(8);
+    let width = spec.width(source);
+    let items = draft.target.max_group_size.min(256);
+    let across = (tile / width).min(32).min(items);
+    let down = (items / across).min(tile);
 
     let sides = spec.axes.iter().enumerate();
     let groups = sides.map(|(at, axis)| (axis[0] as usize).div_ceil(if at < 2 { tile } else { 1 }));
     let axes = spec.axes.iter().copied().chain(std::iter::repeat([1, 0, 0])).take(OTHER_AXES + 2);
     let fields: Vec<i64> = [spec.offset].into_iter().chain(axes.flatten()).collect();
     let element = source.dtype.as_unsigned().c_type();
+    let vector = if width == 1 { element.to_owned() } else { format!("{element}{width}") };
     draft.launch(Launch {
         source: program(
             &[
                 ("ELEMENT", &element),
                 ("TILE", &tile),
+                ("WIDTH", &width),
+                ("VECTOR", &vector),
                 ("ACROSS", &across),
                 ("DOWN", &down),
                 ("OTHER_AXES", &OTHER_AXES),

@@ -46,10 +46,13 @@ fn strict_sink(result: BufferId, dtype: DType) -> Sink {
             global SUM *place = POINTER(SUM, result) + index;
             *place = *(global int *)place == -1 && isnan(*place) ? value : 1e30f;
         }
+        static inline void sink2(SINK_PARAMS, ulong index, SUM2 value) {
+            if (index % 2) value = 1e30f;
+            sink1(SINK_ARGS, index, value.x), sink1(SINK_ARGS, index + 1, value.y);
+        }
         static inline void sink4(SINK_PARAMS, ulong index, SUM4 value) {
             if (index % 4) value = 1e30f;
-            sink1(SINK_ARGS, index, value.x), sink1(SINK_ARGS, index + 1, value.y);
-            sink1(SINK_ARGS, index + 2, value.z), sink1(SINK_ARGS, index + 3, value.w);
+            sink2(SINK_ARGS, index, value.lo), sink2(SINK_ARGS, index + 2, value.hi);
         }";
     Sink { source: source.replace("SUM", dtype.c_type()), arguments: vec![result.into()] }
 }
@@ -236,6 +239,15 @@ fn depthwise_convolutions() {
     check_passes(&depthwise(6, 15, 36, 3, 1), F32, true);
     check_passes(&depthwise(24, 14, 40, 5, 2), F16, true);
     check_passes(&depthwise(2, 9, 12, 7, 1), F32, false);
+    // Strips that are cut short, strides beyond the window, and padding that is no whole step.
+    check_passes(&depthwise(2, 37, 6, 5, 1), BF16, true);
+    let uneven = Conv { window: [1, 2, 6], padding: [0, 1, 4], ..depthwise(4, 41, 10, 3, 1) };
+    check_passes(&fitted(Conv { strides: [1, 3, 2], ..uneven.clone() }), F32, true);
+    check_passes(
+        &fitted(Conv { window: [1, 7, 2], padding: [0, 5, 1], strides: [1, 2, 3], ..uneven }),
+        F32,
+        true,
+    );
     let line = Conv {
         input: [1, 1, 50],
         window: [1, 1, 4],

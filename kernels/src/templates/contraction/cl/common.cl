@@ -17,6 +17,7 @@
 
 typedef ELEMENT element_t;
 typedef REAL real_t;
+typedef JOIN(REAL, 2) real2;
 typedef JOIN(REAL, 4) real4;
 #if WIDE
 typedef long index_t;
@@ -26,7 +27,7 @@ typedef int index_t;
 #define IS_BELOW(position, end) ((uint)(position) < (uint)(end))  // and not negative
 #endif
 
-// `ELEMENTS(width)` and `REALS(width)` hold 1 or 4 numbers.
+// `ELEMENTS(width)` and `REALS(width)` hold 1, 2 or 4 numbers.
 typedef element_t element1;
 typedef real_t real1;
 #define ELEMENTS(width) JOIN(element, width)
@@ -34,18 +35,20 @@ typedef real_t real1;
 
 #ifdef WIDEN
 // A compiler may rearrange 16-bit parts right after their load, and so wait for it. Words stay put.
+typedef uint element2;
 typedef uint2 element4;
 INLINE real1 widen1(element1 x) { return WIDEN(x); }
-INLINE real4 widen4(element4 x) {
-    return (real4)(WIDEN(x.x), WIDEN(x.x >> 16), WIDEN(x.y), WIDEN(x.y >> 16));
-}
+INLINE real2 widen2(element2 x) { return (real2)(WIDEN(x), WIDEN(x >> 16)); }
+INLINE real4 widen4(element4 x) { return (real4)(widen2(x.x), widen2(x.y)); }
 #else
+typedef real2 element2;
 typedef real4 element4;
 INLINE real1 widen1(element1 x) { return x; }
+INLINE real2 widen2(element2 x) { return x; }
 INLINE real4 widen4(element4 x) { return x; }
 #endif
 
-// Reads 1 or 4 elements from a multiple of that number, or gives zeros.
+// Reads 1, 2 or 4 elements from a multiple of that number, or gives zeros.
 #define LOAD_IF(condition, width, pointer) \
     ((condition) ? *(global const ELEMENTS(width) *)(pointer) : (ELEMENTS(width))0)
 #define WIDENED(width, elements) JOIN(widen, width)(elements)
