@@ -67,6 +67,28 @@ def test_a_failed_copy_inside_tensorflows_own_kernel_is_not_lost():
     assert "could not copy a buffer" in with_shim(code)[0]
 
 
+def test_a_launch_that_is_refused_after_its_op_has_returned_is_not_lost():
+    code = """
+        import tensorflow as tf
+
+        @tf.function
+        def powers(x):
+            for _ in range(40):
+                x = x @ x
+            return x
+
+        answer = [powers(tf.eye(8)).numpy().trace().item() for _ in range(2)]
+        x = tf.eye(8)
+        shim.shim_fail(b"clEnqueueNDRangeKernel", 1)
+        try:
+            powers(x).numpy()
+        except (tf.errors.OpError, RuntimeError) as error:
+            answer.append(str(error))
+    """
+    first, second, failure = with_shim(code)[0]
+    assert first == second == 8 and "CL_OUT_OF_RESOURCES" in failure
+
+
 def test_a_device_with_a_small_largest_allocation_holds_many_tensors():
     code = """
         import tensorflow as tf

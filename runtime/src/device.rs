@@ -8,6 +8,7 @@ use opencl3::context::Context;
 use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
 use parking_lot::Mutex;
 
+use crate::backlog::Backlog;
 use crate::cache::DiskCache;
 use crate::error::During;
 use crate::program::Programs;
@@ -27,6 +28,7 @@ pub struct Device {
     pub(crate) api: &'static OpenClRuntime,
     pub(crate) memory_limit: u64,
     pub(crate) queue: Mutex<Queue>,
+    pub(crate) backlog: Backlog,
     /// Why the device was abandoned.
     pub(crate) failure: OnceLock<String>,
     pub(crate) staging: Staging,
@@ -47,6 +49,7 @@ impl Device {
             memory_limit: memory_limit.unwrap_or(u64::MAX).min(info.global_memory),
             api: api.during("be loaded")?,
             queue: Mutex::new(Queue::new(&context)?),
+            backlog: Backlog::default(),
             failure: OnceLock::new(),
             staging: Staging::default(),
             programs: Programs::new(&info, cache),

@@ -24,14 +24,20 @@ struct Machine {
     candidates: Vec<Candidate>,
 }
 
+static MACHINE: OnceLock<Machine> = OnceLock::new();
+
 fn machine() -> &'static Machine {
-    static MACHINE: OnceLock<Machine> = OnceLock::new();
     MACHINE.get_or_init(|| discover(&Settings::from_environment()))
 }
 
 /// The devices in use, in the order of their ordinals. They live until the process ends.
 pub fn devices() -> &'static [Device] {
     &machine().devices
+}
+
+/// Like [`devices`], but none if they have not been looked for yet.
+pub(crate) fn opened() -> &'static [Device] {
+    MACHINE.get().map_or(&[], |machine| &machine.devices)
 }
 
 /// Every device that was found, in the order in which `TF_OPENCL_DEVICES` counts them.

@@ -6,6 +6,7 @@
 //! Everything is ordered by the device's one queue, so memory may be reused as soon as its last
 //! use has been enqueued. Kernel source is trusted: a launch must keep within its arguments.
 
+mod backlog;
 mod cache;
 mod device;
 mod discovery;

@@ -98,13 +98,16 @@ impl Device {
             .unwrap_or_else(|| Error::Lost(self.failure.get_or_init(|| cause.to_string()).clone()))
     }
 
+    /// The queue, once it holds all commands that were deferred.
     pub(crate) fn queue(&self) -> Result<MutexGuard<'_, Queue>> {
+        self.check()?;
+        self.backlog.wait(None);
         self.check().map(|()| self.queue.lock())
     }
 
     /// Has the driver start the queued work, without waiting for it.
     pub fn flush(&self) -> Result<()> {
-        self.queue()?.flush()
+        self.in_turn(|device| device.queue()?.flush()).map(drop)
     }
 
     /// Waits for all queued work.
@@ -131,6 +134,7 @@ impl Device {
     /// process ends may crash it.
     pub fn drain(&self) {
         if !forked() {
+            self.backlog.wait(None);
             let _ = finish(self.queue.lock().handle);
         }
     }

@@ -28,8 +28,9 @@ macro_rules! counters {
             }
         }
 
-        /// Reads the counters.
+        /// Reads the counters, once the launches that were deferred are among them.
         pub fn stats() -> Stats {
+            crate::discovery::opened().iter().for_each(|device| drop(device.queue()));
             Stats { $($field: $counter.0.load(Ordering::Relaxed),)* }
         }
     };

@@ -33,9 +33,13 @@ thread_local! {
     static LABEL: RefCell<Option<Arc<str>>> = const { RefCell::new(None) };
 }
 
+pub(crate) fn is_recording() -> bool {
+    RECORDINGS.load(Ordering::Relaxed) > 0
+}
+
 /// Says what this thread's next launches are for. `label` is called only during a recording.
 pub fn label_launches<S: Into<Arc<str>>>(label: impl FnOnce() -> S) {
-    LABEL.set((RECORDINGS.load(Ordering::Relaxed) > 0).then(|| label().into()));
+    LABEL.set(is_recording().then(|| label().into()));
 }
 
 /// A command, with the time at which it was queued as its start.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ptr;
+use std::sync::{Arc, OnceLock};
 
 use opencl3::command_queue::enqueue_map_buffer;
 use opencl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
@@ -9,29 +10,32 @@ use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+use crate::backlog::Ticket;
 use crate::error::During;
 use crate::memory::Buffer;
 use crate::queue::new_queue;
 use crate::{Address, Device, DeviceKind, Event, Result, stats};
 
-/// The size of one piece of staging memory.
+/// The size of one piece of staging memory for downloads.
 const BLOCK_BYTES: usize = 4 << 20;
+/// For uploads it holds a batch of images, since threads are woken to fill each piece.
+const UPLOAD_BLOCK_BYTES: usize = 16 << 20;
 /// One thread copies this much of an upload into staging memory.
 const PIECE_BYTES: usize = 1 << 20;
 /// How many blocks of uploads may wait in the queue before the next upload waits too.
-const MAX_UPLOAD_BLOCKS: usize = 32;
+const MAX_UPLOAD_BLOCKS: usize = 8;
 /// Each upload starts on a cache line of its own.
 const UPLOAD_ALIGNMENT: usize = 64;
 
-/// `BLOCK_BYTES` of pinned host memory: a buffer that stays mapped until the process ends.
+/// Pinned host memory: a buffer that stays mapped until the process ends.
 struct Block(*mut u8);
 
 // SAFETY: the memory belongs to this value alone.
 unsafe impl Send for Block {}
 
 impl Block {
-    fn new(device: &Device) -> Result<Self> {
-        let buffer = Buffer::new(device, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, BLOCK_BYTES)?;
+    fn new(device: &Device, bytes: usize) -> Result<Self> {
+        let buffer = Buffer::new(device, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes)?;
         // Mapping on the device's own queue would wait for its kernels.
         let queue = new_queue(&device.context, 0)?;
         let mut memory = ptr::null_mut();
@@ -43,7 +47,7 @@ impl Block {
                 CL_BLOCKING,
                 CL_MAP_READ | CL_MAP_WRITE,
                 0,
-                BLOCK_BYTES,
+                bytes,
                 &mut memory,
                 0,
                 ptr::null(),
@@ -69,7 +73,9 @@ pub(crate) struct Staging {
 /// A small download that was queued before anyone asked for it.
 pub struct EarlyRead {
     number: usize,
-    event: Event,
+    ticket: Ticket,
+    /// Set once the driver has the read.
+    event: Arc<OnceLock<Event>>,
 }
 
 impl EarlyRead {
@@ -94,7 +100,7 @@ struct UploadRing {
 impl UploadRing {
     /// Room for `bytes`, at most a block, that no queued command uses.
     fn reserve(&mut self, device: &Device, bytes: usize) -> Result<*mut u8> {
-        if self.current.as_ref().is_some_and(|(_, used)| used + bytes > BLOCK_BYTES) {
+        if self.current.as_ref().is_some_and(|(_, used)| used + bytes > UPLOAD_BLOCK_BYTES) {
             let event = device.marker()?;
             self.queued.extend(self.current.take().map(|(block, _)| (block, event)));
         }
@@ -114,7 +120,7 @@ impl UploadRing {
         {
             return device.wait_for(&event).map(|()| block);
         }
-        Block::new(device)
+        Block::new(device, UPLOAD_BLOCK_BYTES)
     }
 }
 
@@ -123,35 +129,45 @@ impl Device {
     /// for the device only when all the staging memory is in the queue.
     pub fn upload(&self, to: Address, data: &[u8]) -> Result<()> {
         self.check()?;
-        for (index, chunk) in data.chunks(BLOCK_BYTES).enumerate() {
+        for (index, chunk) in data.chunks(UPLOAD_BLOCK_BYTES).enumerate() {
             let mut ring = self.staging.uploads.lock();
             let staged = ring.reserve(self, chunk.len())?;
             // SAFETY: `reserve` gave this much room, which nothing else uses.
             let room = unsafe { std::slice::from_raw_parts_mut(staged, chunk.len()) };
             let pieces = room.par_chunks_mut(PIECE_BYTES).zip(chunk.par_chunks(PIECE_BYTES));
             pieces.for_each(|(to, from)| to.copy_from_slice(from));
-            let mut queue = self.queue()?;
-            let address = to.offset((index * BLOCK_BYTES) as u64);
-            let (buffer, offset) = queue.regions.resolve(address, chunk.len() as u64)?;
-            let call = |queue, event| {
-                self.api.clEnqueueWriteBuffer(
-                    queue,
-                    buffer,
-                    CL_NON_BLOCKING,
-                    offset,
-                    chunk.len(),
-                    staged.cast(),
-                    0,
-                    ptr::null(),
-                    event,
-                )
-            };
-            queue
-                .enqueue("copy to device", Some(chunk.len() as u64), None, call)
-                .during("copy to the device")?;
+            let address = to.offset((index * UPLOAD_BLOCK_BYTES) as u64);
+            let (staged, bytes) = (staged.expose_provenance(), chunk.len());
+            self.in_turn(move |device| {
+                // SAFETY: the block is reused only after a later event of the queue.
+                unsafe { device.start_write(address, ptr::with_exposed_provenance(staged), bytes) }
+            })?;
         }
         stats::BYTES_TO_DEVICE.add(data.len() as u64);
         Ok(())
+    }
+
+    /// Queues a write.
+    ///
+    /// # Safety
+    /// `from` must hold `bytes`, and be left alone until the device has read them.
+    unsafe fn start_write(&self, to: Address, from: *const u8, bytes: usize) -> Result<()> {
+        let mut queue = self.queue()?;
+        let (buffer, offset) = queue.regions.resolve(to, bytes as u64)?;
+        let call = |queue, event| {
+            self.api.clEnqueueWriteBuffer(
+                queue,
+                buffer,
+                CL_NON_BLOCKING,
+                offset,
+                bytes,
+                from.cast(),
+                0,
+                ptr::null(),
+                event,
+            )
+        };
+        queue.enqueue("copy to device", Some(bytes as u64), None, call).during("copy to the device")
     }
 
     /// Copies from the device into `data`, after all queued work.
@@ -173,17 +189,28 @@ impl Device {
     /// Queues a read of up to [`EarlyRead::BYTES`], which later work will not hold up.
     pub fn read_early(&self, from: Address, bytes: usize) -> Result<EarlyRead> {
         let (block, started) = &mut *self.staging.early.lock();
-        let own = block.take().map_or_else(|| Block::new(self), Ok)?;
+        let own = block.take().map_or_else(|| Block::new(self, BLOCK_BYTES), Ok)?;
         let (number, slot) = (*started, EarlyRead::slot(block.insert(own), *started));
         *started += 1;
-        // SAFETY: the block is never freed, and `collect` checks that the slot is still this read's.
-        let event = unsafe { self.start_read(from, slot, bytes.min(EarlyRead::BYTES)) }?;
-        self.flush().map(|()| EarlyRead { number, event })
+        let (slot, event) = (slot.expose_provenance(), Arc::new(OnceLock::new()));
+        let shared = Arc::clone(&event);
+        let ticket = self.in_turn(move |device| {
+            let slot = ptr::with_exposed_provenance_mut(slot);
+            // SAFETY: the block is never freed, and `collect` checks that the slot is still this
+            // read's.
+            let _ =
+                shared.set(unsafe { device.start_read(from, slot, bytes.min(EarlyRead::BYTES)) }?);
+            device.queue()?.flush()
+        })?;
+        Ok(EarlyRead { number, ticket, event })
     }
 
     /// Waits for an early read, and fills `data` from it, unless its slot has been taken since.
     pub fn collect(&self, read: &EarlyRead, data: &mut [u8]) -> Result<bool> {
-        self.wait_for(&read.event)?;
+        self.check()?;
+        self.backlog.wait(Some(read.ticket));
+        let Some(event) = read.event.get() else { return Ok(false) };
+        self.wait_for(event)?;
         let (block, started) = &*self.staging.early.lock();
         let intact = started - read.number <= EarlyRead::SLOTS && data.len() <= EarlyRead::BYTES;
         let Some(block) = block.as_ref().filter(|_| intact) else { return Ok(false) };
@@ -207,7 +234,7 @@ impl Device {
         let mut pending = None;
         for (index, chunk) in data.chunks_mut(BLOCK_BYTES).enumerate() {
             let block = idle.lock().pop();
-            let block = block.map_or_else(|| Block::new(self), Ok)?;
+            let block = block.map_or_else(|| Block::new(self, BLOCK_BYTES), Ok)?;
             let address = from.offset((index * BLOCK_BYTES) as u64);
             // SAFETY: a block is never freed, and is idle again only after the read.
             let event = unsafe { self.start_read(address, block.0, chunk.len()) }?;
@@ -251,7 +278,8 @@ mod tests {
     #[test]
     fn data_survives_staging_in_both_directions() {
         let device = &crate::devices()[0];
-        let data: Vec<u8> = (0..2 * BLOCK_BYTES + 77).map(|index| (index % 251) as u8).collect();
+        let data: Vec<u8> =
+            (0..UPLOAD_BLOCK_BYTES + BLOCK_BYTES + 77).map(|index| (index % 251) as u8).collect();
         let address = device.allocate(data.len() as u64 + 3).unwrap();
         device.upload(address.offset(3), &data).unwrap();
         let mut back = vec![0; data.len()];

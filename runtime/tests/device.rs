@@ -39,6 +39,28 @@ fn commands_run_in_order_at_offsets() {
 }
 
 #[test]
+fn deferred_commands_keep_their_place_in_the_queue() {
+    let (device, memory) = (device(), device().allocate(1).unwrap());
+    let add = |count: usize| {
+        for _ in 0..count {
+            let kernel = device.kernel(ADD, "add").unwrap();
+            let args = [Arg::Memory(memory), Arg::Memory(Address(0)), Arg::Value(&[1])];
+            device.defer(move |device| device.launch(&kernel, &args, [1; 3], [1; 3])).unwrap();
+        }
+    };
+    add(100);
+    device.upload(memory, &[5]).unwrap();
+    add(100);
+    let early = device.read_early(memory, 1).unwrap();
+    // More than the backlog holds.
+    add(40 * 256 + 3);
+    let mut byte = [0];
+    assert!(device.collect(&early, &mut byte).unwrap());
+    assert_eq!((byte[0], read(memory, 1)[0]), (105, 108));
+    device.free(memory);
+}
+
+#[test]
 fn many_uploads_keep_their_own_data() {
     let memory = device().allocate(5000).unwrap();
     let expected: Vec<u8> = (0..5000).map(|index| (index % 253) as u8).collect();

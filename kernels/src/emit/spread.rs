@@ -11,8 +11,9 @@ const COALESCED_ITEMS: usize = 8;
 const WIDEST_TILE: usize = 32;
 /// A work-item takes more steps than this only if its team cannot grow.
 const MOST_STEPS: usize = 64;
-/// The lengths to which a kernel with several passes over rows is written out.
-const ROUNDS: [usize; 3] = [4, 8, 16];
+/// The lengths to which a kernel with several passes over rows is written out. A round beyond the
+/// row's end costs as much as any other, and each length is a program of its own.
+const ROUNDS: [usize; 9] = [4, 5, 6, 7, 8, 10, 12, 14, 16];
 /// The elements, over all tensors, that a work-item can keep in registers.
 const KEPT_ELEMENTS: usize = 128;
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
 use runtime::{Address, Arg, Device, Kernel};
@@ -10,6 +11,9 @@ use rustc_hash::FxHashMap;
 use super::reuse::{self, Life};
 use super::{Argument, Buffer, BufferId, Draft, HostBytes, Launch, Step};
 use crate::{Error, Result};
+
+/// A plan with fewer steps is over before another thread has woken up to take them.
+const FEWEST_DEFERRED_STEPS: usize = 16;
 
 /// The caller's side of a run: its tensors and its allocator.
 pub trait Memory {
@@ -64,6 +68,8 @@ pub struct Plan {
     /// For each buffer, the one whose memory it is in.
     homes: Vec<usize>,
     stages: Vec<Stage>,
+    /// Whether the driver has accepted every step once.
+    has_run: AtomicBool,
 }
 
 impl Draft {
@@ -115,7 +121,7 @@ impl Draft {
                 stages[last].last_uses.push(BufferId(id));
             }
         }
-        Ok(Plan { device, buffers: self.buffers, homes, stages })
+        Ok(Plan { device, buffers: self.buffers, homes, stages, has_run: AtomicBool::new(false) })
     }
 }
 
@@ -144,8 +150,11 @@ impl Plan {
         exceeded.min()
     }
 
-    /// Puts the plan's work on the device's queue.
+    /// Puts the plan's work on the device's queue. A long plan that has run before is
+    /// [deferred](Device::defer): only a first run can say which step the driver has refused.
     pub fn run<M: Memory>(&self, memory: &mut M) -> std::result::Result<(), M::Error> {
+        let deferred =
+            self.stages.len() >= FEWEST_DEFERRED_STEPS && self.has_run.load(Ordering::Relaxed);
         let mut addresses = vec![Address(0); self.buffers.len()];
         let mut held: Vec<Option<M::Allocation>> = self.buffers.iter().map(|_| None).collect();
         for (stage, steps_left) in self.stages.iter().zip((0..self.stages.len()).rev()) {
@@ -160,7 +169,7 @@ impl Plan {
                 };
                 addresses[id] = address.map_err(|error| memory.blame(error, stage.origin))?;
             }
-            self.enqueue(stage, &addresses, memory)
+            self.enqueue(stage, &addresses, memory, deferred)
                 .map_err(|error| memory.blame(error.into(), stage.origin))?;
             for &BufferId(id) in &stage.last_uses {
                 held[id] = None;
@@ -169,40 +178,67 @@ impl Plan {
                 }
             }
         }
+        self.has_run.store(true, Ordering::Relaxed);
         Ok(())
     }
 
-    fn enqueue(&self, stage: &Stage, addresses: &[Address], memory: &impl Memory) -> Result<()> {
+    fn enqueue(
+        &self,
+        stage: &Stage,
+        addresses: &[Address],
+        memory: &impl Memory,
+        deferred: bool,
+    ) -> Result<()> {
         let address = |buffer: &BufferId| addresses[self.homes[buffer.0]];
         match (&stage.step, &stage.kernel) {
             (Step::Launch(launch), Some(kernel)) => {
-                let values: Vec<Cow<[u8]>> = (launch.arguments.iter())
-                    .map(|argument| match argument {
-                        Argument::Value(bytes) => bytes.resolve(memory),
-                        _ => Cow::default(),
-                    })
-                    .collect();
-                let arguments: Vec<Arg> = (launch.arguments.iter().zip(&values))
-                    .map(|(argument, value)| match argument {
-                        Argument::Buffer(buffer) => Arg::Memory(address(buffer)),
-                        Argument::NoBuffer => Arg::Memory(Address(0)),
-                        Argument::Value(_) => Arg::Value(value),
-                    })
-                    .collect();
-                runtime::label_launches(|| memory.label(stage.origin));
+                let bind = |argument: &Argument| match argument {
+                    Argument::Buffer(buffer) => Bound::Memory(address(buffer)),
+                    Argument::NoBuffer => Bound::Memory(Address(0)),
+                    Argument::Value(bytes) => Bound::Value(bytes.resolve(memory).into_owned()),
+                };
+                let bound: Vec<Bound> = launch.arguments.iter().map(bind).collect();
+                let (kernel, parts) = (Arc::clone(kernel), stage.parts);
                 let Launch { groups, group_size, .. } = *launch;
-                self.device.launch_in_parts(kernel, &arguments, groups, group_size, stage.parts)?;
+                runtime::label_launches(|| memory.label(stage.origin));
+                self.submit(deferred, move |device| {
+                    let arguments: Vec<Arg> = bound.iter().map(Bound::as_arg).collect();
+                    device.launch_in_parts(&kernel, &arguments, groups, group_size, parts)
+                })
             }
             (Step::Launch(launch), None) => {
-                return Err(Error::Internal(format!("kernel {} was not built", launch.name)));
+                Err(Error::Internal(format!("kernel {} was not built", launch.name)))
             }
             (Step::Upload { to, bytes }, _) => {
-                self.device.upload(address(to), &bytes.resolve(memory))?;
+                Ok(self.device.upload(address(to), &bytes.resolve(memory))?)
             }
-            (Step::Copy { to, from, bytes }, _) => {
-                self.device.copy(address(to), address(from), *bytes as u64)?;
+            (&Step::Copy { to, from, bytes }, _) => {
+                let (to, from) = (address(&to), address(&from));
+                self.submit(deferred, move |device| device.copy(to, from, bytes as u64))
             }
         }
-        Ok(())
+    }
+
+    fn submit(
+        &self,
+        deferred: bool,
+        command: impl FnOnce(&Device) -> runtime::Result<()> + Send + 'static,
+    ) -> Result<()> {
+        Ok(if deferred { self.device.defer(command) } else { command(self.device) }?)
+    }
+}
+
+/// An argument of one run's launch.
+enum Bound {
+    Memory(Address),
+    Value(Vec<u8>),
+}
+
+impl Bound {
+    fn as_arg(&self) -> Arg<'_> {
+        match self {
+            Self::Memory(address) => Arg::Memory(*address),
+            Self::Value(bytes) => Arg::Value(bytes),
+        }
     }
 }

@@ -53,9 +53,9 @@ INLINE Piece find_piece(const Depthwise p, index_t number) {
     (((piece.image * (height) + (y)) * (width) + (x)) * p.channels + channel)
 
 // Reads `count` pixels from `left` on. What is unwanted or beyond the image is zero.
-#define LOAD_ROW(row, count, name, wanted, y, left, height, width)             \
-    EACH(u, count)                                                             \
-    row[u] = LOAD_IF((wanted) & IS_INSIDE(y, left + u, height, width), WIDTH, \
+#define LOAD_ROW(row, count, name, wanted, y, left, height, width)                      \
+    EACH(u, count)                                                                      \
+    row[u] = LOAD_IF((wanted) & IS_BELOW(y, height) & IS_BELOW(left + u, width), WIDTH, \
                      POINTER(element_t, name) + PIXEL_INDEX(y, left + u, height, width))
 
 #define LOAD_SOURCE(rows, wanted, top)                                         \
