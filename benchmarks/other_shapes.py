@@ -24,8 +24,8 @@ CONVS = {
     "YOLOv5": (80, 128, 256, 3, 2, False),
     "Inception v3": (35, 48, 64, 5, 1, False),
     "DenseNet-121": (28, 416, 128, 1, 1, False),
-    "EfficientNet-B0": (28, 240, 240, 5, 1, True),
-    "ConvNeXt-T": (56, 96, 96, 7, 1, True),
+    "MnasNet": (28, 120, 120, 5, 1, True),
+    "ConvNeXt-B": (28, 256, 256, 7, 1, True),
 }
 
 

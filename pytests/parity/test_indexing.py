@@ -178,3 +178,10 @@ def test_a_function_can_ask_for_its_indices_to_be_checked(strict):
     assert_array_equal(pick(x, tf.constant([[1]])), [5])
     with pytest.raises(tf.errors.InvalidArgumentError, match="does not index into"):
         pick(x, tf.constant([[2]]))
+
+
+@pytest.mark.usefixtures("strict")
+def test_a_vector_of_indices_updates_every_row_of_a_variable():
+    rows = tf.Variable(tf.zeros([3, 2]))
+    rows.scatter_nd_add([2, 0], [[1.0, 2.0], [3.0, 4.0]])
+    assert rows.numpy().tolist() == [[3, 4], [0, 0], [1, 2]]

@@ -1,7 +1,8 @@
 """Users' own kernels as TensorFlow ops."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any, Literal
 
 from tensorflow_opencl._translator import request
@@ -15,11 +16,11 @@ def _prepare(source: str, name: str, language: str) -> Any:
 
 
 @functools.cache
-def _launcher() -> Callable[..., list[Any]]:
+def _launcher() -> ModuleType:
     """Import TensorFlow, which importing the package does not."""
-    from tensorflow_opencl._launch import launch
+    from tensorflow_opencl import _launch
 
-    return launch
+    return _launch
 
 
 class Kernel:
@@ -64,11 +65,11 @@ class Kernel:
         shared memory, or of each `local` parameter. Any size may be a tensor. `updates` names the
         arguments whose changed copies are wanted, and `constants` fills `__constant__` variables.
         """
-        geometry = groups, group_size, shared_bytes
+        geometry, launcher = (groups, group_size, shared_bytes), _launcher()
+        call = launcher.Call(arguments, outputs, updates, constants or {}, geometry)
         try:
-            return _launcher()(
-                self._program, self._plans, arguments, outputs, updates, constants or {}, geometry
-            )
+            results: list[Any] = launcher.launch(self._program, self._plans, call)
         except (TypeError, ValueError) as error:
             error.args = (f"{self._name}: {error}",)
             raise
+        return results

@@ -15,6 +15,17 @@ _OP = "OpenCLKernel"
 _MOST_PLANS = 256
 
 
+class Call(NamedTuple):
+    """A call as the user wrote it."""
+
+    arguments: Sequence[Any]
+    outputs: Any
+    updates: Sequence[str]
+    constants: Mapping[str, Any]
+    # The groups, their size, and the bytes of dynamic shared memory.
+    geometry: tuple[Any, Any, Any]
+
+
 class _Op(NamedTuple):
     """A checked call."""
 
@@ -44,22 +55,16 @@ class _Plan:
         return [results[index] for index in self._order]
 
 
-def launch(
-    program: dict[str, Any],
-    plans: dict[Any, _Plan],
-    arguments: Sequence[Any],
-    outputs: Any,
-    updates: Sequence[str],
-    constants: Mapping[str, Any],
-    geometry: tuple[Any, Any, Any],
-) -> list[Any]:
+def launch(program: dict[str, Any], plans: dict[Any, _Plan], call: Call) -> list[Any]:
     """Run or trace the op. `plans` keeps the program's recent eager calls."""
     if not context.executing_eagerly():
-        return _trace(_check(program, arguments, outputs, updates, constants, geometry))
-    key, tensors = signature((arguments, constants), outputs, (updates, geometry))
+        return _trace(_check(program, call))
+    key, tensors = signature(
+        (call.arguments, call.constants), call.outputs, (call.updates, call.geometry)
+    )
     plan = plans.get(key)
     if plan is None:
-        op = _check(program, arguments, outputs, updates, constants, geometry)
+        op = _check(program, call)
         plan = _Plan(op, tensors)
         # A tensor that the checks have made, as from a list of others, is not for the next call.
         if key is not None and set(map(id, op.inputs["tensors"])) <= set(map(id, tensors)):
@@ -76,14 +81,8 @@ def _trace(op: _Op) -> list[Any]:
     return [tf.ensure_shape(made[index], op.results[index].shape) for index in op.order]
 
 
-def _check(
-    program: dict[str, Any],
-    arguments: Sequence[Any],
-    outputs: Any,
-    updates: Sequence[str],
-    constants: Mapping[str, Any],
-    geometry: tuple[Any, Any, Any],
-) -> _Op:
+def _check(program: dict[str, Any], call: Call) -> _Op:
+    arguments, outputs, updates, constants, geometry = call
     if not _placement.in_use():
         raise RuntimeError("a Kernel needs an OPENCL device: run `tensorflow-opencl doctor`")
     fillings = _fill(program["parameters"], arguments, outputs, constants)

@@ -11,9 +11,7 @@ use super::branches::{self, Condition};
 use super::members::Members;
 use super::topology::{Edge, Topology};
 use crate::cluster::{self, GUARDS};
-
-/// Parts of the names of ops that are too slow to run in vain.
-const COSTLY: [&str; 3] = ["MatMul", "Conv", "Einsum"];
+use crate::lowering::declaration;
 
 /// The nodes with no conditionals left, if each has its predicate on the device and gives no value.
 pub(super) fn flatten(topology: &Topology, members: &Members) -> Option<Vec<NodeDef>> {
@@ -26,7 +24,7 @@ pub(super) fn flatten(topology: &Topology, members: &Members) -> Option<Vec<Node
         let data: Vec<Edge> = data.filter(|_| !passes).collect();
         if matches!(&*node.op, "_SwitchN" | "RefSwitch" | "RefMerge")
             || data.iter().any(|edge| nodes[edge.node].op == "Merge")
-            || !conditions.is_empty() && COSTLY.iter().any(|part| node.op.contains(part))
+            || !conditions.is_empty() && declaration(&node.op).is_some_and(|op| op.costly)
         {
             return None;
         }

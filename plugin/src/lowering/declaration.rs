@@ -28,6 +28,8 @@ pub(crate) struct Declaration {
     pub of_shapes: bool,
     /// See [`Self::results_on_device`].
     pub results_on_device: bool,
+    /// See [`Self::costly`].
+    pub costly: bool,
     /// How the op differs from the CPU's, for the docs.
     pub note: &'static str,
 }
@@ -47,6 +49,7 @@ pub(crate) fn op(
         provided: false,
         of_shapes: false,
         results_on_device: false,
+        costly: false,
         note: "",
     }
 }
@@ -108,6 +111,11 @@ impl Declaration {
     /// Keeps the outputs on the device even where the main type is int32.
     pub(crate) fn results_on_device(self) -> Self {
         Self { results_on_device: true, ..self }
+    }
+
+    /// Says that the op is too slow to run in a branch that is not taken.
+    pub(crate) fn costly(self) -> Self {
+        Self { costly: true, ..self }
     }
 
     /// Tells users how the op differs from the CPU's.

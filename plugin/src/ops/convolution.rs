@@ -41,7 +41,7 @@ fn convolution(name: &'static str, kind: Kind, pass: Pass) -> Declaration {
         Pass::FilterGradient => &["filter_sizes"],
     };
     let types = if kind == Kind::Planar { NUMBERS } else { FLOATS };
-    op(name, move |call| lower(call, kind, pass)).types("T", types).host(host)
+    op(name, move |call| lower(call, kind, pass)).types("T", types).host(host).costly()
 }
 
 fn lower(call: &Call, kind: Kind, pass: Pass) -> Result<()> {

@@ -12,11 +12,11 @@ const FACTORS: Types = FLOATS.with(SIGNED).with(Types::of(&[DType::U8]));
 
 pub(super) fn ops() -> Vec<Declaration> {
     vec![
-        op("MatMul", matmul).types("T", PRODUCTS),
-        op("BatchMatMul", batch_matmul_alike).types("T", PRODUCTS),
-        op("BatchMatMulV2", batch_matmul).types("T", PRODUCTS),
-        op("BatchMatMulV3", batch_matmul).types("Ta", FACTORS),
-        op("Einsum", einsum).types("T", PRODUCTS),
+        op("MatMul", matmul).types("T", PRODUCTS).costly(),
+        op("BatchMatMul", batch_matmul_alike).types("T", PRODUCTS).costly(),
+        op("BatchMatMulV2", batch_matmul).types("T", PRODUCTS).costly(),
+        op("BatchMatMulV3", batch_matmul).types("Ta", FACTORS).costly(),
+        op("Einsum", einsum).types("T", PRODUCTS).costly(),
         op("Cross", cross).types("T", NUMBERS),
     ]
 }

@@ -51,7 +51,16 @@ pub(super) fn ops() -> Vec<Declaration> {
         variable("ResourceScatterMax", Some(Max), NUMBERS),
     ];
     let mut ops = Vec::from(scatters.map(|op| {
+        let takes_rows = op.name.starts_with("ResourceScatterNd");
         let note = match &op.name[op.name.len() - 3..] {
+            "Min" | "Max" if takes_rows => concat!(
+                "An index out of range is skipped. A NaN update always gives NaN. ",
+                "A vector of indices updates every row that it lists; the CPU, only the first."
+            ),
+            _ if takes_rows => concat!(
+                "An index out of range is skipped. ",
+                "A vector of indices updates every row that it lists; the CPU, only the first."
+            ),
             "Min" | "Max" => "An index out of range is skipped. A NaN update always gives NaN.",
             "Div" => "An index out of range is skipped. An integer divided by 0 gives 0.",
             _ => SKIPPED,
