@@ -50,13 +50,14 @@ INLINE Piece find_piece(const Depthwise p, index_t number) {
 #define EACH(i, count) UNROLLED for (int i = 0; i < (count); i++)
 #define IS_INSIDE(y, x, height, width) (IS_BELOW(y, height) & IS_BELOW(x, width))
 #define PIXEL_INDEX(y, x, height, width) \
-    (((piece.image * (height) + (y)) * (width) + (x)) * p.channels + channel)
+    (((piece.image * (height) + (y)) * (width) + (x)) * p.channels)
 
-// Reads `count` pixels from `left` on. What is unwanted or beyond the image is zero.
+// Reads `count` pixels from `left` on. What is unwanted or beyond the image is zero. The row's
+// conditions come first, and the channel joins the pointer: other orders cost NVIDIA up to 30%.
 #define LOAD_ROW(row, count, name, wanted, y, left, height, width)                      \
     EACH(u, count)                                                                      \
     row[u] = LOAD_IF((wanted) & IS_BELOW(y, height) & IS_BELOW(left + u, width), WIDTH, \
-                     POINTER(element_t, name) + PIXEL_INDEX(y, left + u, height, width))
+                     POINTER(element_t, name) + channel + PIXEL_INDEX(y, left + u, height, width))
 
 #define LOAD_SOURCE(rows, wanted, top)                                         \
     EACH(v, sizeof rows / sizeof *rows)                                        \
@@ -73,7 +74,7 @@ INLINE Piece find_piece(const Depthwise p, index_t number) {
     EACH(y, count) EACH(x, COLUMNS) {                                                      \
         const index_t row = (step) * STEP(Y) + y - p.padding_y % STEP(Y);                  \
         const index_t column = piece.x + x - p.padding_x % STEP(X);                        \
-        const index_t index = PIXEL_INDEX(row, column, p.height, p.width);                 \
+        const index_t index = PIXEL_INDEX(row, column, p.height, p.width) + channel;       \
         if (IS_INSIDE(row, column, p.height, p.width))                                     \
             JOIN(sink, WIDTH)(SINK_ARGS, index, sums[y][x]);                               \
     }
