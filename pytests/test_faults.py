@@ -114,6 +114,19 @@ def test_a_long_product_is_launched_in_parts_where_a_watchdog_may_kill_it():
     assert with_shim(code, **settings)[0] == [True, 2]
 
 
+def test_a_long_fused_reduction_is_launched_in_parts_too():
+    code = """
+        import numpy as np, tensorflow as tf, tensorflow_opencl
+        x = np.random.default_rng(0).integers(-3, 4, (900, 64)).astype(np.float32)
+        distances = tf.function(lambda x: tf.reduce_sum((x[:, None] - x) ** 2, -1))
+        got = distances(tf.constant(x))
+        want = (x**2).sum(1)[:, None] + (x**2).sum(1) - 2 * x @ x.T
+        answer = np.array_equal(got, want), tensorflow_opencl.stats()["launches"]
+    """
+    right, launches = with_shim(code, SHIM_SMALL=1, SHIM_TYPE="gpu")[0]
+    assert right and launches > 1
+
+
 def test_float64_works_on_a_device_that_lacks_it():
     code = """
         import keras, numpy as np, tensorflow as tf

@@ -26,8 +26,9 @@ pub(crate) struct Part {
     pub(super) items: usize,
 }
 
-/// Appends the launches for independent parts, each of which comes with its [`Draft::origin`].
-pub(crate) fn plan(draft: &mut Draft, mut parts: Vec<(Part, usize)>) {
+/// Appends the launches for independent parts. Each comes with its [`Draft::origin`], and with its
+/// work as [`Draft::in_parts`] counts it.
+pub(crate) fn plan(draft: &mut Draft, mut parts: Vec<(Part, usize, usize)>) {
     parts.sort_by(|a, b| a.0.text.cmp(&b.0.text));
     let room = draft.target.info().max_parameter_bytes;
     for parts in parts.chunk_by(|a, b| a.0.text == b.0.text) {
@@ -35,7 +36,9 @@ pub(crate) fn plan(draft: &mut Draft, mut parts: Vec<(Part, usize)>) {
         let most = PART_COUNTS.into_iter().filter(|&count| count <= fitting).max().unwrap_or(1);
         for parts in parts.chunks(most) {
             draft.origin = parts[0].1;
-            launch(draft, &parts.iter().map(|part| &part.0).collect::<Vec<_>>());
+            let work = parts.iter().fold(0, |sum: usize, part| sum.saturating_add(part.2));
+            let parts: Vec<&Part> = parts.iter().map(|part| &part.0).collect();
+            draft.in_parts(work, |draft| launch(draft, &parts));
         }
     }
 }

@@ -191,8 +191,8 @@ impl Draft {
         self.push(Step::Launch(launch));
     }
 
-    /// Runs `add`, whose launches do this many multiplications and never ask for the size of their
-    /// grid. Where a driver may kill a long launch, each is queued in parts.
+    /// Runs `add`, whose launches take as long as this many multiplications and never ask for the
+    /// size of their grid. Where a driver may kill a long launch, each is queued in parts.
     pub fn in_parts<T>(&mut self, multiplications: usize, add: impl FnOnce(&mut Self) -> T) -> T {
         let (first, info) = (self.steps.len(), self.target.info());
         let result = add(self);

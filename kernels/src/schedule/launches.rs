@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::Results;
 use super::groups::{Groups, Kind};
-use super::roots::{Method, holder};
+use super::roots::{Method, WORK_PER_BYTE, holder};
 use crate::emit::{Fusion, batch, map, reduce, sink};
 use crate::host::Array;
 use crate::ir::{Domain, Id, Op};
@@ -42,10 +42,14 @@ pub(super) fn write(
             };
             draft.origin = groups.graph.origin(launches.main_member(&group.members));
             match group.kind {
-                Kind::Map(size) => parts.push((map::part(&target, fusion, size), draft.origin)),
+                Kind::Map(size) => {
+                    let work = launches.work(fusion, size);
+                    parts.push((map::part(&target, fusion, size), draft.origin, work));
+                }
                 Kind::Reduce(domain) => {
                     let phases = launches.phases(fusion, &domain);
-                    parts.push((reduce::part(&target, fusion, &domain, &phases), draft.origin));
+                    let part = reduce::part(&target, fusion, &domain, &phases);
+                    parts.push((part, draft.origin, launches.work(fusion, domain.wide_size())));
                 }
                 Kind::Contraction(_) | Kind::Alone => {
                     launches.write_template(&mut draft, fusion)?
@@ -121,6 +125,15 @@ impl Launches<'_> {
         let largest = nodes.iter().map(|node| node.size()).max().unwrap_or(0);
         let large = nodes.iter().filter(|node| node.size() == largest);
         large.map(|node| node.dtype.bytes()).max().unwrap_or(0)
+    }
+
+    /// Roughly, the instructions for this many elements, with loads and stores counted by their time.
+    fn work(&self, fusion: Fusion, elements: usize) -> usize {
+        let each = fusion.members.iter().map(|&member| {
+            let expression = &self.groups.roots.expressions[member];
+            expression.work + WORK_PER_BYTE * fusion.widest_element * (expression.reads.len() + 1)
+        });
+        elements.saturating_mul(each.sum())
     }
 
     /// For each member, the number of passes over the domain that must end before it can start.

@@ -12,7 +12,7 @@ const UNROLLED_LENGTH: usize = 16;
 /// The work that is worth repeating for each element of a broadcast.
 const REPEATED_WORK: usize = 3;
 /// A device does about this much work in the time that it takes to store and load a byte.
-const WORK_PER_BYTE: usize = 9;
+pub(super) const WORK_PER_BYTE: usize = 9;
 /// An expression is cut when it reads more nodes than this, or has more terms than the next.
 const MOST_READS: usize = 12;
 const MOST_TERMS: usize = 200;
