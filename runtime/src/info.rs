@@ -26,8 +26,9 @@ pub struct Quirks {
     pub generic_driver: bool,
     /// The compiler crashes when two threads use it at once (Oclgrind).
     pub one_build_at_a_time: bool,
-    /// A kernel cannot be created if it calls a function with a `restrict` parameter (Oclgrind).
-    pub no_restrict: bool,
+    /// A kernel cannot be created if it inlines a function that has a `restrict` parameter, or that
+    /// returns a struct (Oclgrind).
+    pub no_alias_scopes: bool,
     /// A work-item's loops end silently after 65,535 rounds, so long sums are wrong. The device is
     /// used only if it is asked for, and with a warning (Mesa's llvmpipe).
     pub cuts_long_loops: bool,
@@ -43,7 +44,7 @@ impl Quirks {
             binaries_are_costly: pocl,
             needs_flat_barriers: pocl,
             one_build_at_a_time: platform == "Oclgrind",
-            no_restrict: platform == "Oclgrind",
+            no_alias_scopes: platform == "Oclgrind",
             cuts_long_loops: device.starts_with("llvmpipe"),
             generic_driver: pocl || matches!(platform, "rusticl" | "Clover" | "clvk"),
         }

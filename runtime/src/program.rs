@@ -62,8 +62,8 @@ impl Programs {
     pub(crate) fn new(info: &DeviceInfo, disk: Option<DiskCache>) -> Self {
         // Some compilers print a count of their warnings to stderr, unless `-w` turns them off.
         let mut options = "-cl-std=CL1.2 -w".to_owned();
-        if info.quirks.no_restrict {
-            options += " -Drestrict=";
+        if info.quirks.no_alias_scopes {
+            options += " -Drestrict= -Dalways_inline=noinline";
         }
         if info.exact_division {
             options += " -cl-fp32-correctly-rounded-divide-sqrt";
