@@ -52,8 +52,9 @@ kernel void transpose(BUFFER(source), BUFFER(result), const Transpose p) {
 #pragma unroll
         for (uint i = 0; i < TILE; i += ACROSS * WIDTH) {
             const ulong line = from + min(j + y, columns - 1) * p.columns.source_stride;
+            const ulong first = line + min(i + x, rows - WIDTH);
             Run run;
-            run.whole = *(global VECTOR *)(POINTER(ELEMENT, source) + line + min(i + x, rows - WIDTH));
+            run.whole = *(global VECTOR *)(POINTER(ELEMENT, source) + first);
 #pragma unroll
             for (uint k = 0; k < WIDTH; k++) tile[j + y][i + x + k] = run.elements[k];
         }
