@@ -7,12 +7,16 @@ import shim
 from processes import answer
 
 # The work makes every call: it builds, allocates, uploads, launches, copies, fills and downloads.
+# Its first input is larger than a block of staging memory.
 WORK = """
 import numpy as np, tensorflow as tf
+from tensorflow.python.ops import list_ops
 
 def work(x):
-    rows = tf.TensorArray(tf.float32, 3, element_shape=x.shape).write(0, x * 2).write(1, x + 1)
-    return tf.reduce_sum(rows.stack(), 0)
+    rows = list_ops.tensor_list_reserve(x.shape, 3, tf.float32)
+    for number, row in enumerate([x * 2, x + 1]):
+        rows = list_ops.tensor_list_set_item(rows, number, row)
+    return tf.reduce_sum(list_ops.tensor_list_stack(rows, tf.float32), 0)
 
 def attempt(function, size):
     data = np.arange(size, dtype=np.float32) % 1000
@@ -26,7 +30,7 @@ def attempt(function, size):
 function = tf.function(work) if {graph} else work
 tf.identity([1.0]).numpy()
 shim.shim_fail(b"{call}", {count})
-answer = [attempt(function, size) for size in (3_000_000, 5)], shim_count("shim_failures")
+answer = [attempt(function, size) for size in (5_000_000, 5)], shim_count("shim_failures")
 """
 QUICK = ["clBuildProgram", "clEnqueueNDRangeKernel", "clEnqueueReadBuffer", "*"]
 OTHERS = """
