@@ -100,6 +100,7 @@ impl Device {
 
     /// The queue, once it holds all commands that were deferred.
     pub(crate) fn queue(&self) -> Result<MutexGuard<'_, Queue>> {
+        // A forked child has no thread to wait for, and a deferred command may fail meanwhile.
         self.check()?;
         self.backlog.wait(None);
         self.check().map(|()| self.queue.lock())

@@ -226,7 +226,7 @@ impl<'a> Elements<'a> {
 
     /// The vector of `width` elements with this number, as a place to read or write.
     fn place(&mut self, operand: Operand, width: usize, number: &Index) -> Value {
-        let (buffer, c_type) = (operand.buffer, vector_type(operand.dtype, width));
+        let (buffer, c_type) = (operand.buffer, operand.dtype.c_vector(width));
         let (pointer, number) = (self.writer.parameters.buffer(buffer), self.writer.write(number));
         Value { text: format!("((global {c_type} *){pointer})[{number}]"), ..number }
     }
@@ -245,7 +245,7 @@ impl<'a> Elements<'a> {
         let key = (id, number);
         if !self.vectors.contains_key(&key) {
             let (place, c_type) =
-                (self.place(operand, width, &key.1), vector_type(operand.dtype, width));
+                (self.place(operand, width, &key.1), operand.dtype.c_vector(width));
             self.vectors
                 .insert(key.clone(), self.writer.code.define(&c_type, place.in_loop, place));
         }
@@ -281,17 +281,12 @@ impl<'a> Elements<'a> {
                 let (number, _) =
                     self.writer.divide(&(first.clone() + (run * width) as i64), width);
                 let (place, c_type) =
-                    (self.place(operand, width, &number), vector_type(operand.dtype, width));
+                    (self.place(operand, width, &number), operand.dtype.c_vector(width));
                 let text = format!("{guard}{place} = ({c_type})({});", values.join(", "));
                 self.writer.code.line(place.in_loop, text);
             }
         }
     }
-}
-
-/// The type of `width` elements.
-pub(super) fn vector_type(dtype: DType, width: usize) -> String {
-    if width == 1 { dtype.c_type().into() } else { format!("{}{width}", dtype.c_type()) }
 }
 
 /// One element of a vector.

@@ -2,7 +2,7 @@
 
 use super::Fusion;
 use super::code::Value;
-use super::element::{Elements, component, vector_type};
+use super::element::{Elements, component};
 use crate::ir::Id;
 use crate::plan::Draft;
 use crate::templates::Sink;
@@ -39,7 +39,7 @@ pub(crate) fn sink(draft: &mut Draft, fusion: Fusion, result: Id) -> Sink {
         source += &format!(
             "static inline void sink{lanes}(SINK_PARAMS, ulong index, {} value) {{\n\
              #pragma OPENCL FP_CONTRACT OFF\n{}{body}}}\n",
-            vector_type(node.dtype, lanes),
+            node.dtype.c_vector(lanes),
             signature.prologue,
         );
     }

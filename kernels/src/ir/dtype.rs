@@ -69,6 +69,11 @@ impl DType {
         self.row().3
     }
 
+    /// The OpenCL C type of `width` elements.
+    pub fn c_vector(self, width: usize) -> String {
+        if width == 1 { self.c_type().into() } else { format!("{}{width}", self.c_type()) }
+    }
+
     /// Whether this is a floating-point type.
     pub const fn is_float(self) -> bool {
         matches!(self.class(), Class::Float)

@@ -25,10 +25,11 @@ impl Sink {
         let mut source =
             "#define SINK_PARAMS BUFFER(result)\n#define SINK_ARGS PASS(result)\n".to_owned();
         let element = dtype.c_type();
-        for (width, suffix) in [(1, ""), (2, "2"), (4, "4")] {
+        for width in [1, 2, 4] {
+            let vector = dtype.c_vector(width);
             source += &format!(
-                "static inline void sink{width}(SINK_PARAMS, ulong index, {element}{suffix} value) \
-                 {{\n    *(global {element}{suffix} *)(POINTER({element}, result) + index) = value;\n}}\n"
+                "static inline void sink{width}(SINK_PARAMS, ulong index, {vector} value) \
+                 {{\n    *(global {vector} *)(POINTER({element}, result) + index) = value;\n}}\n"
             );
         }
         Self { source, arguments: vec![buffer.into()] }

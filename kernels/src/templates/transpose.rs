@@ -67,15 +67,14 @@ pub fn plan(draft: &mut Draft, spec: &Transpose, [source]: [Operand; 1], result:
     let groups = sides.map(|(at, axis)| (axis[0] as usize).div_ceil(if at < 2 { tile } else { 1 }));
     let axes = spec.axes.iter().copied().chain(std::iter::repeat([1, 0, 0])).take(OTHER_AXES + 2);
     let fields: Vec<i64> = [spec.offset].into_iter().chain(axes.flatten()).collect();
-    let element = source.dtype.as_unsigned().c_type();
-    let vector = if width == 1 { element.to_owned() } else { format!("{element}{width}") };
+    let element = source.dtype.as_unsigned();
     draft.launch(Launch {
         source: program(
             &[
-                ("ELEMENT", &element),
+                ("ELEMENT", &element.c_type()),
                 ("TILE", &tile),
                 ("WIDTH", &width),
-                ("VECTOR", &vector),
+                ("VECTOR", &element.c_vector(width)),
                 ("ACROSS", &across),
                 ("DOWN", &down),
                 ("OTHER_AXES", &OTHER_AXES),
