@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from tensorflow.python.eager import context, execute
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3)
 
@@ -53,6 +54,37 @@ def test_damage_is_named(cluster, damage, message):
     damage(body)
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         forgery.run(cluster, body.SerializeToString(), tf.constant(X))
+
+
+def update_body(op="AssignAddVariableOp", reads=("$inputs:0", "$inputs:1"), **attributes):
+    body = tf.compat.v1.GraphDef()
+    body.node.add(name="$inputs")
+    attributes.setdefault("dtype", {"type": tf.float32.as_datatype_enum})
+    values = {name: tf.compat.v1.AttrValue(**value) for name, value in attributes.items()}
+    body.node.add(name="member", op=op, input=reads, attr=values)
+    body.node.add(name="$outputs")
+    return body.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (update_body(reads=["$inputs:1", "$inputs:0"]), "inputs of the wrong types"),
+        (update_body(reads=["$inputs:0", "$inputs:2"]), "inputs of the wrong types"),
+        (update_body("_OpenCLUpdate", N={"i": 1}, M={"i": 1}), "cannot be within"),
+    ],
+)
+def test_a_damaged_update_leaves_its_variable(body, message):
+    variable = tf.Variable(X)
+
+    def run(body):
+        inputs, attributes = [variable.handle, tf.constant(X)], ("N", 1, "M", 1, "body", body)
+        execute.execute(b"_OpenCLUpdate", 0, inputs, attributes, context.context())
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        run(body)
+    run(update_body())
+    np.testing.assert_equal(variable.numpy(), 2 * X)
 
 
 def test_a_saved_model_with_a_forged_cluster_raises(cluster, tmp_path):

@@ -7,12 +7,12 @@
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use tf_headers::dtype::{self, DataType};
+use tf_headers::dtype::DataType;
 use tf_headers::proto::{AttrValue, GraphDef, Message, NodeDef};
 use tf_headers::{OpDefinition, Registration};
 
 use crate::graph::Edge;
-use crate::lowering::{Body, Error, Result, Source, Step};
+use crate::lowering::{Body, Error, Result, Signature, Source, Step};
 use crate::{DEVICE_TYPE, dump};
 
 /// The op's name. The underscore keeps it out of users' graphs and saved models.
@@ -92,7 +92,7 @@ pub(crate) fn node(Parts { members, outputs, variable_count, dtypes }: Parts) ->
     Ok(node)
 }
 
-/// The members of a cluster's node, which may come from a file and so be damaged.
+/// The members that a node carries, which may come from a file and so be damaged.
 pub(crate) fn body(node: &NodeDef) -> Result<Body> {
     let bytes = node.attr.get("body").map_or(&[][..], AttrValue::s);
     let mut nodes = GraphDef::parse_from_bytes(bytes).map_err(tf_headers::Error::from)?.node;
@@ -118,11 +118,6 @@ pub(crate) fn body(node: &NodeDef) -> Result<Body> {
         steps.push(Step::new(member, inputs, guards)?);
     }
     let body = Body { steps, outputs: sources(&outputs, &positions)?, is_cluster: true };
-    let listed = |name: &str| node.attr.get(name).map_or(&[][..], |value| &value.list().type_);
-    let variables = vec![dtype::RESOURCE; node.attr.get("N").map_or(0, AttrValue::i) as usize];
-    body.check_types(
-        &[&variables, listed("Thost"), listed("Targs")].concat(),
-        &[listed("Thost_results"), listed("Tresults")].concat(),
-    )?;
+    body.check_types(&Signature::of_registered(node)?)?;
     Ok(body)
 }

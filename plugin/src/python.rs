@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use tf_headers::{Error, Result, catch_panic};
 
 use crate::lowering::{Declaration, declarations};
+use crate::ops::update;
 use crate::profiler::Session;
-use crate::{custom, device, logging};
+use crate::{custom, device, graph, logging};
 
 /// It leaves no name behind in `__main__`, where it runs.
 const ADAPT: &CStr = c"__import__('tensorflow_opencl._adapt')._adapt.install()";
@@ -58,7 +59,11 @@ fn answer(request: &str) -> Result<Value> {
     Ok(match request {
         "stats" => runtime::stats().named().into_iter().collect(),
         "devices" => runtime::candidates().iter().map(describe_device).collect(),
-        "ops" => declarations().values().map(describe_op).collect::<Result<_>>()?,
+        "ops" => {
+            let public = declarations().values().filter(|op| op.name != update::OP);
+            public.map(describe_op).collect::<Result<_>>()?
+        }
+        "fusion" => (*graph::FUSION).into(),
         "cache folders" => runtime::cache_folders().iter().map(|f| f.to_string_lossy()).collect(),
         "drain" => {
             device::offered().iter().for_each(|device| device.drain());

@@ -25,7 +25,8 @@ use self::topology::Topology;
 use crate::lowering::Error;
 use crate::{DEVICE_TYPE, dump};
 
-static FUSION: LazyLock<bool> =
+/// Whether nodes are clustered.
+pub(crate) static FUSION: LazyLock<bool> =
     LazyLock::new(|| settings::switch("TF_OPENCL_FUSION").unwrap_or(true));
 
 /// Switches off those of Grappler's passes that make ops for other devices.

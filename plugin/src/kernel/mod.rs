@@ -19,10 +19,12 @@ use self::cache::PlanCache;
 use self::compiled::Compiled;
 use self::random::RandomState;
 use crate::lowering::{Body, Declaration, Error, Result, declarations};
+use crate::ops::update;
 use crate::{DEVICE_TYPE, cluster, device};
 
 /// Registers a kernel for each op, and the cluster op.
 pub(crate) fn register_all() -> tf_headers::Result<()> {
+    update::define()?;
     for declaration in declarations().values().filter(|declaration| !declaration.provided) {
         if let Err(Error(error)) = register(declaration) {
             tracing::error!("{} has no OPENCL kernel: {error}", declaration.name);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use kernels::host::Array;
 use kernels::ir::{Binary, DType, Graph, Id, Tensor, Unary};
-use tf_headers::dtype::{self, DataType};
+use tf_headers::dtype;
 use tf_headers::proto::NodeDef;
 
 use super::{Call, Declaration, Error, Result, Signature, declaration, require};
@@ -16,6 +16,19 @@ pub(crate) enum Source {
     Argument(usize),
     /// A step's output.
     Result { step: usize, output: usize },
+}
+
+impl Source {
+    /// The value, among a body's arguments and the results of its steps so far.
+    fn find<'g>(self, arguments: &[Value<'g>], results: &[Vec<Tensor<'g>>]) -> Result<Value<'g>> {
+        let value = match self {
+            Self::Argument(position) => arguments.get(position).copied(),
+            Self::Result { step, output } => {
+                results.get(step).and_then(|step| step.get(output)).copied().map(Value::Tensor)
+            }
+        };
+        value.ok_or_else(|| Error::invalid(format!("a node reads {self:?}, which is missing")))
+    }
 }
 
 /// One node of a body.
@@ -84,8 +97,7 @@ pub(crate) struct Body {
 impl Body {
     /// The body of a lone node.
     pub(crate) fn lone(node: NodeDef) -> Result<Self> {
-        let definition = tf_headers::op_def(&node.op).ok_or_else(|| Error::internal("no op"))?;
-        let Signature { inputs, outputs, .. } = Signature::of(&node, definition)?;
+        let Signature { inputs, outputs, .. } = Signature::of_registered(&node)?;
         Ok(Self {
             steps: vec![Step::new(
                 node,
@@ -97,11 +109,11 @@ impl Body {
         })
     }
 
-    /// Fails unless each value has the type that its reader expects, given the types of the
-    /// kernel's inputs and outputs. TensorFlow checks a lone node, but not what a cluster carries.
-    pub(crate) fn check_types(&self, arguments: &[DataType], outputs: &[DataType]) -> Result<()> {
+    /// Fails unless each value has the type that its reader expects, given the signature of
+    /// the node that carries the body. TensorFlow checks that node, but not what it carries.
+    pub(crate) fn check_types(&self, carrier: &Signature) -> Result<()> {
         let type_of = |source: &Source| match *source {
-            Source::Argument(position) => arguments.get(position).copied(),
+            Source::Argument(position) => Some(carrier.inputs.get(position)?.1),
             Source::Result { step, output } => {
                 Some(self.steps.get(step)?.signature.outputs.get(output)?.1)
             }
@@ -112,7 +124,7 @@ impl Body {
                 && guards.iter().all(|guard| type_of(&guard.0) == Some(dtype::BOOL));
             require!(fits, "{} has inputs of the wrong types", node.name);
         }
-        let fits = self.outputs.iter().map(type_of).eq(outputs.iter().copied().map(Some));
+        let fits = self.outputs.iter().map(type_of).eq(carrier.outputs.iter().map(|it| Some(it.1)));
         require!(fits, "a cluster has outputs of the wrong types");
         Ok(())
     }
@@ -139,22 +151,12 @@ impl Body {
         services: &'g dyn Services,
     ) -> Result<Vec<Tensor<'g>>> {
         let mut results: Vec<Vec<Tensor>> = Vec::with_capacity(self.steps.len());
-        let value = |results: &[Vec<Tensor<'g>>], source: &Source| {
-            let value = match *source {
-                Source::Argument(position) => arguments.get(position).copied(),
-                Source::Result { step, output } => {
-                    results.get(step).and_then(|step| step.get(output)).copied().map(Value::Tensor)
-                }
-            };
-            value
-                .ok_or_else(|| Error::invalid(format!("a node reads {source:?}, which is missing")))
-        };
         for (position, step) in self.steps.iter().enumerate() {
             graph.set_origin(position);
             let mut guard = None;
             for (predicate, wanted) in &step.guards {
                 // A predicate is missing if it was left out itself.
-                let holds = match value(&results, predicate) {
+                let holds = match predicate.find(arguments, &results) {
                     Ok(Value::Tensor(predicate)) => {
                         require!(predicate.rank() == 0, "a predicate must be a scalar");
                         if *wanted { predicate } else { predicate.unary(Unary::Not) }
@@ -169,17 +171,33 @@ impl Body {
                 results.push(Vec::new());
                 continue;
             }
-            let inputs = step.inputs.iter().map(|input| value(&results, input));
+            let inputs = step.inputs.iter().map(|input| input.find(arguments, &results));
             let inputs = inputs.collect::<Result<_>>()?;
             let outputs = RefCell::default();
             let call = Call { graph, step, inputs, guard, effects, services, outputs };
             results.push(lower_step(call).map_err(|error| self.blame(error, position))?);
         }
-        let outputs = self.outputs.iter().map(|source| match value(&results, source)? {
+        let outputs = self.outputs.iter().map(|source| match source.find(arguments, &results)? {
             Value::Tensor(tensor) => Ok(tensor),
             Value::Variable(_) => Err(Error::invalid("a variable cannot be an output")),
         });
         outputs.collect()
+    }
+
+    /// Appends every step in the place of `carrier`: on its inputs, and under its guard.
+    pub(crate) fn lower_within(&self, carrier: &Call) -> Result<()> {
+        let &Call { graph, guard, effects, services, .. } = carrier;
+        let mut results = Vec::with_capacity(self.steps.len());
+        for step in &self.steps {
+            let is_plain = step.guards.is_empty() && step.node.op != carrier.op();
+            require!(is_plain, "{} cannot be within {}", step.node.name, carrier.op());
+            let inputs = step.inputs.iter().map(|input| input.find(&carrier.inputs, &results));
+            let inputs = inputs.collect::<Result<_>>()?;
+            let outputs = RefCell::default();
+            let call = Call { graph, step, inputs, guard, effects, services, outputs };
+            results.push(lower_step(call)?);
+        }
+        Ok(())
     }
 }
 

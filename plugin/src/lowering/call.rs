@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use kernels::host::{Array, Number};
 use kernels::ir::{DType, Graph, Tensor};
+use tf_headers::proto::NodeDef;
 
 use super::attribute::Attribute;
 use super::{Effects, Error, Result, Services, Step, Value, attribute, require, types};
@@ -49,6 +50,11 @@ impl<'g> Call<'g> {
     /// The name of the op.
     pub(crate) fn op(&self) -> &'static str {
         self.step.declaration.name
+    }
+
+    /// The node.
+    pub(crate) fn node(&self) -> &'g NodeDef {
+        &self.step.node
     }
 
     /// An attribute, as `bool`, `i64`, `usize`, `f32`, `&str`, `DType`, `&[i64]`, `Vec<usize>`,

@@ -183,6 +183,11 @@ pub(crate) struct Signature {
 }
 
 impl Signature {
+    /// The signature of `node`, by TensorFlow's definition of its op.
+    pub(crate) fn of_registered(node: &NodeDef) -> Result<Self> {
+        Self::of(node, tf_headers::op_def(&node.op).ok_or_else(|| Error::internal("no op"))?)
+    }
+
     /// The signature of `node`, whose op has this definition.
     pub(crate) fn of(node: &NodeDef, definition: &'static OpDef) -> Result<Self> {
         let flatten = |arguments: &'static [ArgDef]| {

@@ -27,6 +27,7 @@ mod segment;
 mod slicing;
 mod special;
 mod structure;
+pub(crate) mod update;
 mod variable;
 mod warp;
 mod window;
@@ -61,6 +62,7 @@ pub(crate) fn all() -> impl Iterator<Item = Declaration> {
         segment::ops(),
         slicing::ops(),
         structure::ops(),
+        update::ops(),
         variable::ops(),
         warp::ops(),
     ];
