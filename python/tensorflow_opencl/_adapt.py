@@ -6,7 +6,7 @@ import os
 from tensorflow.python.eager import context
 from tensorflow.python.framework import device
 
-from tensorflow_opencl import _hashing, _placement, _xla
+from tensorflow_opencl import _hashing, _placement, _shortcuts, _xla
 from tensorflow_opencl._library import ask
 
 
@@ -18,6 +18,7 @@ def install() -> None:
     _xla.install()
     _placement.install()
     _hashing.install()
+    _shortcuts.install()
 
 
 def _default_to_cpu() -> None:
