@@ -1,4 +1,7 @@
-"""With the package's shortcuts through Keras, `fit` trains as it does on the CPU without them."""
+"""With the package's shortcuts through Keras, `fit` trains as it does without them.
+
+Both runs are on the device, as Adam magnifies the last bits of `pow`, in which drivers may differ.
+"""
 
 import keras
 import numpy as np
@@ -41,19 +44,19 @@ def carried(monkeypatch):
 def assert_trains_alike(monkeypatch):
     """Compare all that `train()`, which returns a model, leaves in the model and its history."""
 
-    def state(device, train):
+    def state(train):
         keras.backend.clear_session()
         keras.utils.set_random_seed(0)
-        with placement(device, soft=True):
+        with placement(DEVICE, soft=True):
             model = train()
         variables = model.weights + model.optimizer.variables
         numbered = {f"{i} {variable.path}": variable for i, variable in enumerate(variables)}
         return numbered | model.history.history
 
     def check(train):
-        got = state(DEVICE, train)
+        got = state(train)
         monkeypatch.setattr(steps, "in_use", lambda: False)
-        wanted = state(CPU, train)
+        wanted = state(train)
         assert list(got) == list(wanted)
         for name, value in wanted.items():
             np.testing.assert_allclose(got[name], value, rtol=1e-4, atol=1e-5, err_msg=name)

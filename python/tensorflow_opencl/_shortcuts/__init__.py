@@ -1,7 +1,7 @@
 """Shortens the wait for a function's first call, and the host's share of a training step.
 
-No shortcut changes a result. They rest on a reading of TensorFlow's and Keras's code, so a release
-that has not been read and tested goes without them.
+No shortcut changes a result beyond rounding. They rest on a reading of TensorFlow's and Keras's
+code, so a release that has not been read and tested goes without them.
 """
 
 import wrapt
