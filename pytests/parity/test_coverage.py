@@ -10,7 +10,7 @@ from tensorflow.python.framework import kernels
 from .registry import definition, registered
 
 HERE = Path(__file__).parent
-# These compute nothing, and have their tests in the folder above. So has the cluster op.
+# These compute nothing, and have their tests in the folder above. So have our own ops.
 TESTED_BY_HAND = [
     "AssignVariableOp",
     "Copy",
@@ -18,6 +18,7 @@ TESTED_BY_HAND = [
     "QueueIsClosedV2",
     "SyncDevice",
     "_OpenCLCluster",
+    "_OpenCLUpdate",
 ]
 
 
