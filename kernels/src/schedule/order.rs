@@ -126,13 +126,20 @@ impl<'a> Orderer<'a> {
                 path.extend([(group, next), (need, self.needs[need].len())]);
                 continue;
             }
-            self.wanted[group] = true;
             if self.looks[group].is_none() {
+                // The small groups that it needs may let others run that free memory for it.
+                self.place_now(self.needs[group].clone());
+                self.place_due();
                 self.place_now(vec![group]);
             }
-            while let Some(due) = self.due() {
-                self.place(due);
-            }
+            self.wanted[group] = true;
+            self.place_due();
+        }
+    }
+
+    fn place_due(&mut self) {
+        while let Some(due) = self.due() {
+            self.place(due);
         }
     }
 
