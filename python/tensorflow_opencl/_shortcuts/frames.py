@@ -1,6 +1,7 @@
 """Keeps the package's frames out of tracebacks, where a user's own mistake would look like ours.
 
-`tf.debugging.disable_traceback_filtering()` and its twin in Keras show them again.
+`tf.debugging.disable_traceback_filtering()` and its twin in Keras show them again, except in the
+stack that says where a failed node was made.
 """
 
 import os

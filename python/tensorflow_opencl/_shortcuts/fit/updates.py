@@ -82,15 +82,15 @@ class _Updates:
         is_dense = ops.is_symbolic_tensor(gradient)
         if not (is_dense and variable.shape.is_compatible_with(gradient.shape)):
             return False
-        if not gradient.dtype == variable.dtype == dtypes.float32:
+        is_on_device = f":{DEVICE_TYPE}:" in variable.device
+        if not (is_on_device and gradient.dtype == variable.dtype == dtypes.float32):
             return False
         own = [gradient, variable.handle, *(slot.handle for slot in self._slots(variable))]
         self._template = self._template or self._trace(gradient, variable, own)
         if self._template is None:
             return False
         inputs = [own[x] if isinstance(x, int) else x for x in self._template.inputs]
-        devices = {x.device for x in inputs if x.dtype == dtypes.resource}
-        if len(devices) > 1 or f":{DEVICE_TYPE}:" not in variable.device:
+        if len({x.device for x in inputs if x.dtype == dtypes.resource}) > 1:
             return False
         graph = ops.get_default_graph()
         graph.create_op("_OpenCLUpdate", inputs, name="update", attrs=self._template.attributes)
