@@ -13,7 +13,7 @@ from parity.running import CPU, DEVICE, placement
 from processes import answer, python
 from tensorflow.python.data.ops.iterator_ops import OwnedIterator
 
-from tensorflow_opencl._shortcuts.fit import steps, updates
+from tensorflow_opencl._shortcuts.fit import calls, steps, updates
 
 X, Y = floats(12, 1), floats(12, 3, seed=1)
 
@@ -56,6 +56,7 @@ def assert_trains_alike(monkeypatch):
     def check(train):
         got = state(train)
         monkeypatch.setattr(steps, "in_use", lambda: False)
+        monkeypatch.setattr(calls, "_repeated", lambda step: step)
         wanted = state(train)
         assert list(got) == list(wanted)
         for name, value in wanted.items():

@@ -3,7 +3,7 @@
 from keras.src.utils import traceback_utils
 
 from tensorflow_opencl._shortcuts import frames
-from tensorflow_opencl._shortcuts.fit import batches, building, steps, updates
+from tensorflow_opencl._shortcuts.fit import batches, building, calls, epochs, steps, updates
 
 
 def install() -> None:
@@ -12,4 +12,6 @@ def install() -> None:
     building.install()
     updates.install()
     batches.install()
+    calls.install()
+    epochs.install()
     frames.hide_from(traceback_utils)
