@@ -35,3 +35,15 @@ def soft():
     """Run on the device, where an op with no kernel moves to the CPU."""
     with placement(DEVICE, soft=True):
         yield
+
+
+@pytest.fixture
+def calls_to(monkeypatch):
+    """Given an owner and a name, list the positional arguments of each call from then on."""
+
+    def watch(owner, name):
+        made, function = [], getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, **k: made.append(a) or function(*a, **k))
+        return made
+
+    return watch

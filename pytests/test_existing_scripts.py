@@ -141,11 +141,10 @@ answer = devices(strategy, model) + [losses[0].device[-8:]], weights(model)
         assert_allclose(weights, here["fit"](here["new_model"]()), atol=1e-5)
 
 
-def test_a_call_does_not_hash_the_functions_variables_again(monkeypatch):
+def test_a_call_does_not_hash_the_functions_variables_again(calls_to):
     variables = [tf.Variable(1.0) for _ in range(50)]
     total = tf.function(lambda: tf.add_n(variables))
     assert [float(total()), float(total())] == [50, 50]
-    hashed, plain = [], tf.TensorSpec.__hash__
-    monkeypatch.setattr(tf.TensorSpec, "__hash__", lambda spec: hashed.append(spec) or plain(spec))
+    hashed = calls_to(tf.TensorSpec, "__hash__")
     assert float(total()) == 50
     assert not hashed and total.experimental_get_tracing_count() == 1

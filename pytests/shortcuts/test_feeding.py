@@ -48,12 +48,6 @@ def echoes(*data, model=None, **options):
     return seen
 
 
-def count_calls(monkeypatch, owner, name):
-    made, method = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *a, **k: made.append(a) or method(*a, **k))
-    return made
-
-
 class Shifting(keras.utils.PyDataset):
     shift = 0
 
@@ -110,14 +104,14 @@ def test_data_that_ends_early_ends_the_epoch(mode):
         assert [batch for batch, _ in echoes(Shrinking(), epochs=2)] == [0, 1, 2, 3, 0, 1]
 
 
-def test_an_epoch_of_arrays_starts_one_iterator_without_a_tuner(monkeypatch):
-    started = count_calls(monkeypatch, OwnedIterator, "_create_iterator")
+def test_an_epoch_of_arrays_starts_one_iterator_without_a_tuner(calls_to):
+    started = calls_to(OwnedIterator, "_create_iterator")
     echoes(X, X, epochs=5)
     assert [dataset.options().autotune.enabled for _, dataset in started] == [False] * 6
 
 
-def test_only_a_new_kind_of_batch_is_looked_up(monkeypatch):
-    looked_up = count_calls(monkeypatch, Function, "_call")
+def test_only_a_new_kind_of_batch_is_looked_up(calls_to):
+    looked_up = calls_to(Function, "_call")
     echoes(X, X, batch_size=4, epochs=2)
     assert [len(batch[0]) for _, batch in looked_up] == [4, 2, 4, 2]
 

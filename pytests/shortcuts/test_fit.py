@@ -219,11 +219,8 @@ def test_a_function_that_could_be_saved_has_only_tensorflows_ops():
 
 
 @pytest.mark.parametrize("is_known", [True, False])
-def test_each_batch_is_read_once(is_known, monkeypatch):
-    optionals, read = [], OwnedIterator.get_next_as_optional
-    monkeypatch.setattr(
-        OwnedIterator, "get_next_as_optional", lambda it: optionals.append(1) or read(it)
-    )
+def test_each_batch_is_read_once(is_known, calls_to):
+    optionals = calls_to(OwnedIterator, "get_next_as_optional")
     data = tf.data.Dataset.from_tensor_slices((X, Y)).batch(5)
     data = data if is_known else data.filter(lambda *_: True)
     model = keras.Sequential([keras.Input((1,)), layers.Dense(3, kernel_initializer="zeros")])

@@ -111,12 +111,10 @@ def test_scopes_apply_to_each_op_and_stay_with_it(assert_same_graph):
     assert_same_graph(function, tf.TensorSpec([]))
 
 
-def test_tensorflow_checks_one_op_of_a_kind(monkeypatch):
-    checked, check = [], tracing._apply_op
-    monkeypatch.setattr(
-        tracing, "_apply_op", lambda *a, **k: checked.append(a[0]) or check(*a, **k)
-    )
+def test_tensorflow_checks_one_op_of_a_kind(calls_to):
+    checks = calls_to(tracing, "_apply_op")
     made = nodes(lambda x: [x * 2 for _ in range(9)], tf.TensorSpec([]))
+    checked = [op_type for op_type, *_ in checks]
     assert [node[1] for node in made].count("Mul") == 9 and checked.count("Mul") == 1
 
 
@@ -173,10 +171,11 @@ def long_function(variable):
 
 
 @pytest.mark.parametrize(("device", "is_spared"), [("/OPENCL:0", True), ("/CPU:0", False)])
-def test_a_long_function_is_spared_passes_only_on_the_device(device, is_spared, monkeypatch):
+def test_a_long_function_is_spared_passes_only_on_the_device(
+    device, is_spared, monkeypatch, calls_to
+):
     monkeypatch.setattr(passes, "_LONG", 40)
-    spared, fewer = [], passes._fewer
-    monkeypatch.setattr(passes, "_fewer", lambda *a: spared.append(a) or fewer(*a))
+    spared = calls_to(passes, "_fewer")
     with tf.device(device):
         function, x = long_function(tf.Variable([1.0, 2.0])), tf.zeros([2])
         ops_run = ops_run_by(lambda: function(x))
