@@ -73,6 +73,8 @@ def update_body(op="AssignAddVariableOp", reads=("$inputs:0", "$inputs:1"), **at
         (update_body(reads=["$inputs:0", "$inputs:2"]), "inputs of the wrong types"),
         (update_body("_OpenCLUpdate", N={"i": 1}, M={"i": 1}), "cannot be within"),
     ],
+    # A body's bytes differ from one process to the next, and all workers must name a test alike.
+    ids=["swapped inputs", "missing input", "nested update"],
 )
 def test_a_damaged_update_leaves_its_variable(body, message):
     variable = tf.Variable(X)
