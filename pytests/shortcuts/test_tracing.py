@@ -13,7 +13,7 @@ from processes import python
 from tensorflow.python.eager import context
 from tensorflow.python.framework import auto_control_deps, op_def_library, ops
 
-from tensorflow_opencl._shortcuts import passes, tracing
+from tensorflow_opencl._shortcuts import hashing, passes, tracing
 
 NUMBERED = re.compile(rb"(pyfunc_|CustomGradient-)?\d+")
 
@@ -133,6 +133,13 @@ def test_constants_are_shared_only_where_nothing_could_tell():
         return first
 
     assert function(tf.ones([])).numpy().tolist() == [1, 2]
+
+
+def test_a_functions_type_keeps_its_hash(calls_to):
+    variable = tf.Variable(2.0)
+    kind = tf.function(lambda x: x * variable).get_concrete_function(tf.ones([])).function_type
+    wanted, hashed = hashing._hash(kind), calls_to(hashing, "_hash")
+    assert [hash(kind) for _ in range(3)] == [wanted] * 3 and len(hashed) <= 1
 
 
 def add_twice(x, y):

@@ -6,7 +6,7 @@ import os
 from tensorflow.python.eager import context
 from tensorflow.python.framework import device
 
-from tensorflow_opencl import _hashing, _placement, _shortcuts, _xla
+from tensorflow_opencl import _placement, _shortcuts, _xla
 from tensorflow_opencl._library import ask
 
 
@@ -17,7 +17,6 @@ def install() -> None:
     os.register_at_fork(after_in_child=_default_to_cpu)
     _xla.install()
     _placement.install()
-    _hashing.install()
     _shortcuts.install()
 
 

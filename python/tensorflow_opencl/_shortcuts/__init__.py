@@ -14,10 +14,11 @@ _KNOWN_KERAS = ("3.16.",)
 def install() -> None:
     """Apply those for TensorFlow now, and those for Keras when it is imported."""
     if versions.VERSION.startswith(_KNOWN_TENSORFLOW):
-        from tensorflow_opencl._shortcuts import frames, passes, tracing
+        from tensorflow_opencl._shortcuts import frames, hashing, passes, tracing
 
         tracing.install()
         passes.install()
+        hashing.install()
         frames.install()
         wrapt.register_post_import_hook(_install_in_keras, "keras.src.backend.tensorflow.trainer")
 
