@@ -139,12 +139,3 @@ answer = devices(strategy, model) + [losses[0].device[-8:]], weights(model)
     for devices, weights in results:
         assert set(devices) == {"OPENCL:0"}
         assert_allclose(weights, here["fit"](here["new_model"]()), atol=1e-5)
-
-
-def test_a_call_does_not_hash_the_functions_variables_again(calls_to):
-    variables = [tf.Variable(1.0) for _ in range(50)]
-    total = tf.function(lambda: tf.add_n(variables))
-    assert [float(total()), float(total())] == [50, 50]
-    hashed = calls_to(tf.TensorSpec, "__hash__")
-    assert float(total()) == 50
-    assert not hashed and total.experimental_get_tracing_count() == 1

@@ -135,11 +135,16 @@ def test_constants_are_shared_only_where_nothing_could_tell():
     assert function(tf.ones([])).numpy().tolist() == [1, 2]
 
 
-def test_a_functions_type_keeps_its_hash(calls_to):
-    variable = tf.Variable(2.0)
-    kind = tf.function(lambda x: x * variable).get_concrete_function(tf.ones([])).function_type
-    wanted, hashed = hashing._hash(kind), calls_to(hashing, "_hash")
-    assert [hash(kind) for _ in range(3)] == [wanted] * 3 and len(hashed) <= 1
+def test_a_call_does_not_hash_the_functions_variables_again(calls_to):
+    variables = [tf.Variable(1.0) for _ in range(50)]
+    total = tf.function(lambda: tf.add_n(variables))
+    assert [float(total()), float(total())] == [50, 50]
+    hashed = calls_to(tf.TensorSpec, "__hash__")
+    assert float(total()) == 50
+    assert not hashed and total.experimental_get_tracing_count() == 1
+    kind = total.get_concrete_function().function_type
+    wanted, computed = hashing._hash(kind), calls_to(hashing, "_hash")
+    assert [hash(kind) for _ in range(3)] == [wanted] * 3 and len(computed) <= 1
 
 
 def add_twice(x, y):
