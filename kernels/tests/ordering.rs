@@ -21,9 +21,12 @@ struct Setup {
     max_group_size: usize,
     in_place: bool,
     kind: DeviceKind,
+    /// Whether work-groups wait for each other, if the device's caches allow it.
+    looks_back: bool,
 }
 
-const PLAIN: Setup = Setup { max_group_size: 256, in_place: false, kind: DeviceKind::Gpu };
+const PLAIN: Setup =
+    Setup { max_group_size: 256, in_place: false, kind: DeviceKind::Gpu, looks_back: false };
 
 thread_local! {
     /// The contents of the host inputs, by slot. Unlike literals, inputs are never folded.
@@ -36,9 +39,10 @@ fn evaluate(value: Tensor) -> Array {
     Array::from_bytes(value.dtype(), &bytes)
 }
 
-fn target(Setup { max_group_size, kind, .. }: Setup) -> Target {
+fn target(Setup { max_group_size, kind, looks_back, .. }: Setup) -> Target {
     let own = Target::new(device());
-    Target { kind, max_group_size: own.max_group_size.min(max_group_size), ..own }
+    let groups_may_meet = looks_back && (own.groups_may_meet || own.is_cpu());
+    Target { kind, max_group_size: own.max_group_size.min(max_group_size), groups_may_meet, ..own }
 }
 
 /// Runs the template of `result`'s node, and returns what it wrote and its number of launches.
@@ -114,6 +118,23 @@ fn scans_of_every_layout() {
             let x = random(&graph, DType::F32, &shape, -50, 50);
             check(x.scan(Binary::Add, 1), Setup { max_group_size, kind, ..PLAIN });
         }
+    }
+}
+
+#[test]
+fn a_long_scan_is_one_pass_where_groups_may_wait() {
+    // With four work-items in a group, there are more spans than work-items.
+    for (max_group_size, shape) in [(256, [1, 1_100_003]), (4, [3, 2100]), (4, [1, 2048])] {
+        let (graph, setup) =
+            (Graph::default(), Setup { max_group_size, looks_back: true, ..PLAIN });
+        let sums = random(&graph, DType::F32, &shape, -5, 6).scan(Binary::Add, 1);
+        check(sums, Setup { in_place: max_group_size == 4, ..setup });
+        check(random(&graph, DType::I64, &shape, i64::MIN, i64::MAX).scan(Binary::Max, 1), setup);
+        let inexact = (random(&graph, DType::F32, &shape, -999, 999) / 7.0).scan(Binary::Add, 1);
+        let (first, launches) = run(inexact, setup);
+        assert_eq!(first, run(inexact, setup).0);
+        // The other launch clears the marks.
+        assert!(launches == 2 || !target(setup).groups_may_meet);
     }
 }
 
@@ -299,12 +320,13 @@ fn histograms_in_local_and_in_global_memory() {
 #[test]
 fn compaction_lists_too_few_and_too_many_trues() {
     let graph = Graph::default();
-    for max_group_size in [256, 8] {
+    for (max_group_size, looks_back) in [(256, false), (8, false), (256, true), (8, true)] {
+        let setup = Setup { max_group_size, looks_back, ..PLAIN };
         for [length, wanted] in [[1, 1], [4096, 9], [4097, 4097], [150_001, 76_000]] {
-            let (flags, setup) =
-                (random(&graph, DType::Bool, &[length], 0, 2), Setup { max_group_size, ..PLAIN });
+            let flags = random(&graph, DType::Bool, &[length], 0, 2);
             let launches = check_routine(flags, setup, |x| vec![x.true_positions(wanted)]);
             assert_eq!(count(&launches, "list_trues"), 1);
+            assert!(count(&launches, "count_trues") == 0 || !target(setup).groups_may_meet);
         }
     }
 }

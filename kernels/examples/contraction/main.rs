@@ -97,7 +97,7 @@ fn epilogue(result: BufferId, dtype: DType) -> Epilogue {
             POINTER(ushort4, result)[index / 4] = (ushort4)(TO(v.x), TO(v.y), TO(v.z), TO(v.w));
         }}"
     );
-    Epilogue { source, arguments: vec![result.into()], rounds_to: Some(dtype) }
+    Epilogue { source, arguments: vec![result.into()], rounds_to: Some(dtype), sums: 0 }
 }
 
 fn build(target: Target, work: &Work, method: Method) -> kernels::Result<Plan> {

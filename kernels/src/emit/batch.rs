@@ -51,12 +51,19 @@ pub(super) struct Emitted {
 pub struct Part {
     pub(super) emitted: Rc<Emitted>,
     pub(super) buffers: Vec<BufferId>,
+    /// The bytes of weights that each of its groups can [keep](super::kept) between iterations.
+    pub(crate) kept: usize,
 }
 
 impl Part {
     pub(super) fn new(text: Text, parameters: Parameters, items: usize, grain: usize) -> Self {
         let (buffers, sources) = (parameters.buffers.clone(), Default::default());
-        Self { emitted: Rc::new(Emitted { text, parameters, items, grain, sources }), buffers }
+        let emitted = Rc::new(Emitted { text, parameters, items, grain, sources });
+        Self { emitted, buffers, kept: 0 }
+    }
+
+    pub(super) fn keeping(self, kept: usize) -> Self {
+        Self { kept, ..self }
     }
 
     /// A call of the function `do_{name}` in `definitions` for each of `items`. It takes the item's
@@ -89,7 +96,7 @@ impl Part {
     /// The same work on other buffers.
     pub(crate) fn renamed(&self, rename: impl Fn(BufferId) -> BufferId) -> Self {
         let buffers = self.buffers.iter().copied().map(rename).collect();
-        Self { emitted: self.emitted.clone(), buffers }
+        Self { emitted: self.emitted.clone(), buffers, kept: self.kept }
     }
 }
 

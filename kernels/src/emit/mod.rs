@@ -11,6 +11,7 @@ pub(crate) mod epilogue;
 pub mod expression;
 mod form;
 mod index;
+pub(crate) mod kept;
 pub(crate) mod map;
 pub(crate) mod persistent;
 pub(crate) mod product;

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::batch::{Part, Pending, Text};
 use super::code::BUFFER_BYTES;
 use super::expression::FUNCTIONS;
-use super::{GROUP_SIZE, NO_CONTRACTION};
+use super::{GROUP_SIZE, NO_CONTRACTION, kept};
 use crate::plan::{
     Argument, BufferId, Draft, HostBytes, ITERATIONS_SLOT, Launch, Patch, SAFE_MULTIPLICATIONS,
     Step, Target,
@@ -174,7 +174,8 @@ impl<'a> Kind<'a> {
 /// Defines `run_part`.
 fn parts(kinds: &[Kind]) -> String {
     const PARAMETERS: &str = "uint position, uint first_item, local const ulong *arguments, \
-        global char *local *tensors, uint swapped, uint iteration, local ulong *scratch";
+        global char *local *tensors, uint swapped, uint iteration, local ulong *scratch, \
+        local uint8 *kept, uint keeping";
     let mut seen = FxHashSet::default();
     let library = kinds.iter().flat_map(|kind| &kind.text.library);
     let mut source: String = library.filter(|&it| seen.insert(it)).map(String::as_str).collect();
@@ -193,7 +194,8 @@ fn parts(kinds: &[Kind]) -> String {
             let _ = writeln!(source, "    global char *const b{at} = tensors[{name}];");
         }
         let _ = writeln!(source, "{}}}", text.body);
-        let arguments = "position, first_item, arguments, tensors, swapped, iteration, scratch";
+        let arguments =
+            "position, first_item, arguments, tensors, swapped, iteration, scratch, kept, keeping";
         let _ = writeln!(cases, "    case {number}: part{number}({arguments}); break;");
     }
     format!(
@@ -207,6 +209,7 @@ fn table(
     tasks: &[(usize, &Part)],
     (kinds, buffers): (&[Kind], &[BufferId]),
     (slabs, strands): (usize, &[usize]),
+    places: &[Option<usize>],
     repetition: Option<&Repetition>,
 ) -> HostBytes {
     let swapped = repetition.map_or(0, |it| 2 * it.swapped.len());
@@ -218,8 +221,9 @@ fn table(
         let ends = tasks.get(number + 1).map_or(repetition.is_some(), |next| next.0 != phase);
         let kind = kinds.partition_point(|kind| *kind < Kind::of(part, repetition));
         let (at, values) = (start + arguments.len(), &part.emitted.parameters.values);
+        let place = places[number].map_or(0, |start| 1 + start / kept::UNIT_BYTES);
         words.extend([
-            kind,
+            kind | place << 16,
             part.emitted.items / slabs,
             at / 8,
             usize::from(ends) | strands[number] << 16,
@@ -261,7 +265,6 @@ pub(crate) fn plan(
         Sharing::Slabs(slabs) => (slabs, slabs * strands.iter().max().map_or(1, |last| last + 1)),
         Sharing::Grid => (1, target.info().compute_units.min(widest.unwrap_or(1))),
     };
-    let bytes = table(&ordered, (&kinds, &buffers), (slabs, &strands), repetition);
 
     let room = |sizes: &[usize], size| sizes[sizes.partition_point(|&room| room < size)];
     let (tensors, items) =
@@ -269,6 +272,18 @@ pub(crate) fn plan(
     let each = |text: fn(usize) -> String| (0..tensors).map(text).collect::<Vec<_>>().join(", ");
     let scratch = kinds.iter().map(|kind| kind.text.scratch).max().unwrap_or(0);
     let is_grid = sharing == Sharing::Grid;
+    let all: Vec<&Part> = ordered.iter().map(|task| task.1).collect();
+    let table_bytes = HEADER_BYTES + all.iter().map(|part| part.table_bytes()).sum::<usize>();
+    let table_bytes = room(&TABLE_BYTES, table_bytes);
+    // A group that waits for a compute unit's local memory would double the time.
+    let keeps = repetition.is_some()
+        && groups <= target.info().compute_units
+        && all.iter().any(|part| part.kept > 0);
+    let taken = table_bytes + scratch + 8 * tensors + 64;
+    let free = if keeps { kept::local_memory(&target).saturating_sub(taken) } else { 0 };
+    let owners = if is_grid { vec![0; all.len()] } else { strands.clone() };
+    let (places, kept_bytes) = kept::places(&all, &owners, free);
+    let bytes = table(&ordered, (&kinds, &buffers), (slabs, &strands), &places, repetition);
     // With a compute unit to itself, a group can spend its registers on loads in flight.
     let registers =
         target.info().takes_ptx().then(|| ptx_hint(".reqntid", ".minnctapersm 1 .reqntid"));
@@ -276,7 +291,8 @@ pub(crate) fn plan(
         &[
             ("ITEMS", &items),
             ("GRID", &u8::from(is_grid)),
-            ("TABLE_WORDS", &(room(&TABLE_BYTES, bytes.fixed.len()) / 8)),
+            ("TABLE_WORDS", &(table_bytes / 8)),
+            ("KEPT_UNITS", &(kept_bytes / kept::UNIT_BYTES)),
             ("SCRATCH_WORDS", &scratch.div_ceil(8).max(1)),
             ("TENSORS", &tensors),
             ("TENSOR_PARAMS", &each(|it| format!("BUFFER(tensor{it})"))),
@@ -286,7 +302,8 @@ pub(crate) fn plan(
             &registers.unwrap_or_default(),
             NO_CONTRACTION,
             FUNCTIONS,
-            "#define FIRST_ITEM first_item\n",
+            "#define FIRST_ITEM first_item\n#define KEPT kept\n#define KEEPING keeping\n",
+            kept::DEFINITIONS,
             &if is_grid { barrier(&target) } else { String::new() },
             &parts(&kinds),
             include_str!("persistent.cl"),

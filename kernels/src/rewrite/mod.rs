@@ -2,6 +2,7 @@
 
 mod attention;
 mod batching;
+mod column_sums;
 mod loops;
 mod moments;
 mod siblings;
@@ -64,7 +65,7 @@ const LOOP: fn(&Op) -> bool = |op| matches!(op, Op::Loop { .. });
 const DROP_UNUSED_STATE: Rule =
     Rule { repeats: true, ..rule("drop_unused_state", LOOP, loops::drop_unused_state) };
 
-const RULES: [Rule; 17] = [
+const RULES: [Rule; 18] = [
     rule("guard_in_place", UPDATE, updates::guard_in_place),
     rule("add_in_place", UPDATE, updates::add_in_place),
     rule("restack_in_place", UPDATE, updates::restack_in_place),
@@ -77,6 +78,7 @@ const RULES: [Rule; 17] = [
     rule("merge_siblings", PRODUCT, siblings::merge),
     rule("fuse_attention", |op| *op == Op::Unary(Unary::Exp), attention::fuse),
     Rule { repeats: true, ..rule("join_twin_loops", LOOP, twins::join) },
+    rule("sum_in_blocks", PRODUCT, column_sums::in_blocks),
     rule("moments_in_one_pass", moments::is_chunked_sum, moments::in_one_pass),
     rule("view_before_widening", |op| matches!(op, Op::Attention(_)), views::before_widening),
     rule("narrow_in_epilogue", PRODUCT, stores::narrow_in_epilogue),

@@ -4,12 +4,14 @@
 //! chunks. Each chunk can instead sum `x - k` and its square, before the mean is known. `k` is the
 //! median of three of its elements, so little cancels when the mean is put in its place. With a `k` of
 //! 0, the variance of 1000 ± 0.1 would be noise; with one element as `k`, an outlier there would cost
-//! three digits.
+//! three digits. A block that a product's store adds up is too short for that, and has its first element
+//! as `k`.
 
 use rustc_hash::FxHashSet;
 
 use super::Live;
 use crate::ir::{Binary, Domain, Id, Op, Tensor};
+use crate::templates::Epilogue;
 
 /// Whether `op` is the first stage of a sum that is cut into equal chunks.
 pub(super) fn is_chunked_sum(op: &Op) -> bool {
@@ -17,15 +19,15 @@ pub(super) fn is_chunked_sum(op: &Op) -> bool {
 }
 
 /// A chunked sum of `x - centre`, or of its square.
-struct Centred<'g> {
+pub(super) struct Centred<'g> {
     /// `[outer, length, inner]` and `[outer, 1, inner]`.
-    x: Tensor<'g>,
+    pub x: Tensor<'g>,
     centre: Tensor<'g>,
     is_squared: bool,
 }
 
 impl<'g> Centred<'g> {
-    fn of(sum: Tensor<'g>, Domain { outer, length, inner, .. }: Domain) -> Option<Self> {
+    pub fn of(sum: Tensor<'g>, Domain { outer, length, inner, .. }: Domain) -> Option<Self> {
         let wide = sum.input(0);
         let (term, layout) = wide.layout();
         let is_squared = term.node().op == Op::Binary(Binary::Mul)
@@ -64,6 +66,20 @@ fn sums(chunks: Tensor) -> Tensor {
     sums.reshape(&[outer, splits, inner])
 }
 
+/// `chunks` less a `k` for each, and that `k`.
+fn shift(chunks: Tensor<'_>) -> (Tensor<'_>, Tensor<'_>) {
+    let length = chunks.shape()[2];
+    let [a, b, c] = [0, length / 2, length - 1].map(|at| chunks.at(2, at));
+    if length != Epilogue::SUMMED_ROWS {
+        let median = a.minimum(b).maximum(a.maximum(b).minimum(c));
+        return (chunks - median.expand(2), median);
+    }
+    // An infinite `k` would make the mean NaN.
+    let [k, leaders] = [a, a.expand(2).broadcast_to(chunks.shape())]
+        .map(|first| first.abs().less(f64::INFINITY).select(first, first.full_like(0)));
+    (chunks - leaders, k)
+}
+
 pub(super) fn in_one_pass<'g>(live: &Live<'_, 'g>) -> Vec<Tensor<'g>> {
     let all = live.nodes.iter().map(|&id| live.graph.tensor(id));
     let all: Vec<_> = all.filter_map(|sum| Some((sum, chunked(sum)?))).collect();
@@ -76,18 +92,22 @@ pub(super) fn in_one_pass<'g>(live: &Live<'_, 'g>) -> Vec<Tensor<'g>> {
     live.transform(|old, new| {
         let Some(domain) = chunked(old).filter(|_| chunked(new).is_some()) else { return new };
         let shape = [domain.outer, domain.splits(), domain.chunk, domain.inner];
+        let count = live.graph.argument(new.dtype(), domain.chunk);
         if wanted.contains(&data(old.input(0), domain)) {
-            return sums(new.input(0).reshape(&shape));
+            let chunks = new.input(0).reshape(&shape);
+            if domain.chunk != Epilogue::SUMMED_ROWS {
+                return sums(chunks);
+            }
+            // Blocks are many, so a third sum for each is worth saving.
+            let (shifted, k) = shift(chunks);
+            return sums(shifted) + k * count;
         }
         let is_wanted =
             Centred::of(old, domain).is_some_and(|it| wanted.contains(&data(it.x, domain)));
         let Some(centred) = Centred::of(new, domain).filter(|_| is_wanted) else { return new };
-        let chunks = centred.x.reshape(&shape);
-        let [a, b, c] = [0, domain.chunk / 2, domain.chunk - 1].map(|at| chunks.at(2, at));
-        let median = a.minimum(b).maximum(a.maximum(b).minimum(c));
-        let (shifted, step) = (chunks - median.expand(2), centred.centre - median);
-        let first = sums(shifted);
-        let around_centre = first - step * live.graph.argument(new.dtype(), domain.chunk);
+        let (shifted, k) = shift(centred.x.reshape(&shape));
+        let (first, step) = (sums(shifted), centred.centre - k);
+        let around_centre = first - step * count;
         match centred.is_squared {
             true => (sums(shifted.square()) - step * (first + around_centre)).maximum(0),
             false => around_centre,

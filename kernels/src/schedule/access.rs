@@ -12,6 +12,11 @@ pub(super) enum Access {
         length: usize,
         inner: usize,
     },
+    /// The first position of that middle axis stands for all of them, in a source of the same size.
+    Leader {
+        length: usize,
+        inner: usize,
+    },
     /// One number of each pair, as for the real or the imaginary parts.
     Part,
     Other,
@@ -39,6 +44,12 @@ impl Access {
             [(outer, 1), (length, 0)] => (outer, length, 1),
             [(outer, step), (length, 0), (inner, 1)] if step == inner as i64 => {
                 (outer, length, inner)
+            }
+            [(outer, step), (length, 0), (inner, 1)]
+                if (step, layout.offset) == ((length * inner) as i64, 0)
+                    && outer * length * inner == source_size =>
+            {
+                return Self::Leader { length, inner };
             }
             _ => return Self::Other,
         };

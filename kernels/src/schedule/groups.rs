@@ -8,8 +8,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::access::{Access, Read};
 use super::outline::Results;
 use super::roots::{Method, Roots};
+use super::sums;
 use crate::emit::extent;
 use crate::ir::{Domain, Graph, Id, Op};
+use crate::plan::Target;
 
 /// How large a group may grow.
 struct Limits {
@@ -48,6 +50,9 @@ impl Kind {
         let (size, other) = match (self, other) {
             (Self::Map(size), other) | (other, Self::Map(size)) => (size, other),
             (Self::Reduce(_), _) if self == other => return Some(self),
+            (Self::Epilogue(size), Self::Reduce(domain)) => {
+                return (domain.wide_size() == size && sums::is_by_block(domain)).then_some(self);
+            }
             _ => return None,
         };
         let fits = match other {
@@ -84,6 +89,7 @@ pub(super) struct Groups<'a> {
     strands: &'a [usize],
     /// The root that is being placed, which nothing reads yet.
     newest: Option<Id>,
+    target: &'a Target,
 }
 
 impl<'a> Groups<'a> {
@@ -92,9 +98,11 @@ impl<'a> Groups<'a> {
         roots: &'a Roots,
         results: &Results,
         strands: &'a [usize],
+        target: &'a Target,
     ) -> Self {
         let group_of = vec![None; graph.node_count()];
-        let mut all = Self { graph, roots, groups: vec![], group_of, strands, newest: None };
+        let mut all =
+            Self { graph, roots, groups: vec![], group_of, strands, newest: None, target };
         let mut updates: FxHashSet<Id> = results.updates.iter().map(|update| update.1).collect();
         updates.retain(|&id| !matches!(graph.node(id).op, Op::Update(_)));
         // By an input, or by the first member of a group: the roots that read it.
@@ -282,6 +290,12 @@ impl<'a> Groups<'a> {
     /// Whether each work-item can compute all that it reads of the other members.
     fn can_fuse(&self, members: &[Id], kind: Kind) -> bool {
         let reads = || members.iter().flat_map(|&member| self.reads(member));
+        let has_sums =
+            matches!(kind, Kind::Epilogue(_)) && !self.roots.reductions(members).is_empty();
+        let leader = has_sums.then(|| sums::leader(self.graph, self.roots, members, self.target));
+        if leader == Some(None) {
+            return false;
+        }
         for &Read { id: read, access } in reads() {
             // A kernel that read what it updates could not do so in place.
             if access == Access::Base && reads().any(|it| it.id == read && it.access != access) {
@@ -290,6 +304,7 @@ impl<'a> Groups<'a> {
             let own = match (access, kind) {
                 _ if matches!(self.graph.node(read).op, Op::Update(_)) => false,
                 (Access::Same, _) => true,
+                (Access::Leader { .. }, _) => leader == Some(Some(access)),
                 (Access::Part, _) => matches!(self.graph.node(read).op, Op::Spectrum(_)),
                 (Access::Broadcast { length, inner }, Kind::Reduce(domain)) => {
                     (length, length, inner) == (domain.length, domain.chunk, domain.inner)

@@ -75,9 +75,14 @@ pub(super) fn write(
                     (launches.stages(draft, main), 0)
                 }
                 Kind::Epilogue(_) if groups.roots.methods[main] == Some(Method::Product) => {
-                    let emit = || product::part(&target, fusion, main, slabs);
+                    let placement = groups.roots.weights.placement(main, slabs);
+                    let emit = || product::part(&target, fusion, main, placement);
                     let work = product::work(groups.graph, main);
-                    let part = written.part(fusion, group.kind, emit);
+                    // A form does not tell weights from an operand that changes.
+                    let part = match placement.room {
+                        0 => written.part(fusion, group.kind, emit),
+                        _ => emit(),
+                    };
                     stages.resize_with(stages.len().max(1), Vec::new);
                     stages[0].push(batch::Pending { part, origin, work });
                     continue;
@@ -234,10 +239,15 @@ impl Launches<'_> {
             (Op::Contraction(spec), _) => {
                 let epilogue = match fusion.members {
                     [_] => Epilogue::plain(result(), node.dtype),
-                    _ => epilogue::epilogue(draft, fusion, id),
+                    _ => epilogue::epilogue(
+                        draft,
+                        fusion,
+                        id,
+                        &self.groups.roots.reductions(fusion.members),
+                    ),
                 };
                 let work = contraction::Work::new(spec, self.operands(id));
-                work.plan(draft, tune::choose(&draft.target, &work), &epilogue)
+                work.plan(draft, tune::choose_for(&draft.target, &work, &epilogue)?, &epilogue)
             }
             (Op::Spectrum(spec), _) => {
                 let ends = spectrum::ends(draft, fusion, id);

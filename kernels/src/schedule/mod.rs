@@ -3,10 +3,12 @@
 //! 1. `outline` copies the wanted nodes into a graph of their own, and each loop's body likewise.
 //! 2. `roots` picks the nodes that are computed once. Any other is computed wherever it is used.
 //! 3. `groups` merges roots into kernels. A root that only its own group reads is never stored.
+//!    `sums` says which reductions can join a product.
 //! 4. `assign` decides which roots take over the buffers of others.
 //! 5. `order` puts the groups in an order that keeps little memory in use.
 //! 6. `launches` writes the kernels, and `written` repeats those that differ only in their buffers.
 //! 7. `sequence` gives runs of small kernels one launch, and `slabs` shares a loop's rows among groups.
+//!    `weights` finds what such a launch may keep in local memory.
 
 mod access;
 mod assign;
@@ -17,10 +19,13 @@ mod outline;
 mod roots;
 mod sequence;
 mod slabs;
+mod sums;
+mod weights;
 mod written;
 
 use self::assign::Assignment;
 use self::outline::Region;
+use self::weights::Weights;
 use crate::ir::{Graph, Id, Tensor};
 use crate::plan::{Draft, Plan, Target};
 use crate::rewrite::rewrite;
@@ -63,10 +68,27 @@ fn region(graph: &Graph, request: &Request, target: &Target, inspect: Inspect) -
 }
 
 fn draft_region(region: &Region, target: Target, inspect: Inspect) -> Result<Draft> {
+    let weights = Weights::of(region, &target);
+    let is_for_one_launch = !weights.is_empty();
+    match draft_with(region, target, weights, inspect)? {
+        // Apart, each launch reads its weights again, for which other kernels are faster.
+        draft if is_for_one_launch && draft.iterations == 1 => {
+            draft_with(region, target, Weights::default(), inspect)
+        }
+        draft => Ok(draft),
+    }
+}
+
+fn draft_with(
+    region: &Region,
+    target: Target,
+    weights: Weights,
+    inspect: Inspect,
+) -> Result<Draft> {
     let Region { graph, results, .. } = region;
-    let roots = roots::Roots::new(region, &target);
+    let roots = roots::Roots::new(region, &target, weights);
     let strands = slabs::strands(&roots, region, &target);
-    let mut groups = groups::Groups::new(graph, &roots, results, &strands);
+    let mut groups = groups::Groups::new(graph, &roots, results, &strands, &target);
     if region.is_body {
         groups.merge_unrelated();
     }

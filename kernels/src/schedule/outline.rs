@@ -56,6 +56,13 @@ pub(super) struct Iterated {
     pub swapped: Vec<usize>,
 }
 
+impl Iterated {
+    /// Whether an iteration changes the input `id` of `body`, which is in `slot`.
+    pub fn changes(&self, body: &Region, id: Id, slot: usize) -> bool {
+        self.swapped.contains(&slot) || body.results.updates.iter().any(|update| update.0 == id)
+    }
+}
+
 /// A loop with a region for its body. See [`Repeat`](crate::plan::Repeat).
 pub(super) struct Outlined {
     pub level: usize,

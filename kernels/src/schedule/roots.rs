@@ -2,6 +2,7 @@
 
 use super::access::{Access, Read};
 use super::outline::Region;
+use super::weights::Weights;
 use crate::emit::{PASSED_ELEMENTS, extent, product};
 use crate::ir::{Binary, Domain, Graph, Id, Node, Op, Unary};
 use crate::plan::Target;
@@ -63,6 +64,7 @@ pub(super) struct Roots {
     pub methods: Vec<Option<Method>>,
     /// For each node that is needed.
     pub expressions: Vec<Expression>,
+    pub weights: Weights,
 }
 
 /// The node that holds the elements of `id` in their order.
@@ -71,11 +73,11 @@ pub(super) fn holder(graph: &Graph, id: Id) -> Id {
 }
 
 impl Roots {
-    pub fn new(region: &Region, target: &Target) -> Self {
+    pub fn new(region: &Region, target: &Target, weights: Weights) -> Self {
         let Region { graph, results, .. } = region;
         let count = graph.node_count();
-        let mut roots =
-            Self { methods: vec![None; count], expressions: vec![Expression::default(); count] };
+        let (methods, expressions) = (vec![None; count], vec![Expression::default(); count]);
+        let mut roots = Self { methods, expressions, weights };
         let mut usages = vec![Usage::default(); count];
         results
             .all()
@@ -84,7 +86,8 @@ impl Roots {
         let needed = |usage: &Usage| usage.required || usage.users > 0;
         for id in (0..count).rev() {
             if needed(&usages[id]) {
-                roots.methods[id] = fixed_method(region, graph.node(id), target);
+                let kept = roots.weights.large.contains(&id).then_some(Method::Product);
+                roots.methods[id] = kept.or_else(|| fixed_method(region, graph.node(id), target));
                 roots.pass_on_usage(graph, id, &mut usages);
             }
         }
@@ -95,6 +98,12 @@ impl Roots {
             }
         }
         roots
+    }
+
+    /// Those of `members` that are reductions.
+    pub fn reductions(&self, members: &[Id]) -> Vec<Id> {
+        let reduces = |&id: &Id| matches!(self.methods[id], Some(Method::Reduce(_)));
+        members.iter().copied().filter(reduces).collect()
     }
 
     fn takes_buffers(&self, id: Id) -> bool {

@@ -57,7 +57,7 @@ impl<'a> Sequence<'a> {
         let target = &self.draft.target;
         let groups: usize = stage.0.iter().map(|task| task.part.groups(target)).sum();
         let is_small = groups <= MOST_WAVES * target.info().compute_units
-            && stage.0.iter().all(|task| task.work <= MOST_WORK);
+            && stage.0.iter().all(|task| task.work <= MOST_WORK || task.part.kept > 0);
         // An output that takes over an input's memory is a dependence that no buffer shows.
         let joins = target.persists()
             && self.region.results.overwritten.is_none()

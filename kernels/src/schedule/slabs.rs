@@ -90,10 +90,7 @@ fn changing(roots: &Roots, region: &Region, iterated: &Iterated) -> Vec<bool> {
     for (id, method) in roots.methods.iter().enumerate() {
         let node = region.graph.node(id);
         changing.push(match node.op {
-            Op::Input { slot, .. } => {
-                let mut updated = region.results.updates.iter().map(|update| update.0);
-                iterated.swapped.contains(&slot) || updated.any(|variable| variable == id)
-            }
+            Op::Input { slot, .. } => iterated.changes(region, id, slot),
             _ => method.is_some() || node.inputs.iter().any(|&input| changing[input]),
         });
     }

@@ -10,6 +10,12 @@ use crate::plan::{Argument, BufferId};
 /// - `epilogue1(EPILOGUE_ARGS, index, value)` for one element;
 /// - `epilogue2` and `epilogue4` for a vector of neighbours, whose index is a multiple of its width.
 ///
+/// One that has [`sums`](Self::sums) takes the result as a matrix, in blocks of
+/// [`SUMMED_ROWS`](Self::SUMMED_ROWS) rows. In place of those three functions it defines:
+/// - `epilogue_sums(EPILOGUE_ARGS, block, row, column, value, leader, totals)` for four neighbours, which
+///   also adds to each of `totals`. `leader` has the same columns of the block's first row;
+/// - `store_sums(EPILOGUE_ARGS, block, column, totals)` for the totals over all rows of a block.
+///
 /// The template hands over each element exactly once. An epilogue may read and write other tensors.
 #[derive(Clone, Debug)]
 pub struct Epilogue {
@@ -19,9 +25,16 @@ pub struct Epilogue {
     pub arguments: Vec<Argument>,
     /// The 16-bit type to which it rounds each value before any other use. A template may do so too.
     pub rounds_to: Option<DType>,
+    /// How many sums it takes down each column of each block.
+    pub sums: usize,
 }
 
 impl Epilogue {
+    /// The rows of a block.
+    pub const SUMMED_ROWS: usize = 64;
+    /// Each sum takes four registers of a work-item, and a row of local memory for each of its team.
+    pub const MOST_SUMS: usize = 4;
+
     /// An epilogue that stores values of `dtype` in an aligned `buffer`.
     pub fn plain(buffer: BufferId, dtype: DType) -> Self {
         let mut source =
@@ -35,6 +48,6 @@ impl Epilogue {
                  {{\n    *(global {vector} *)(POINTER({element}, result) + index) = value;\n}}\n"
             );
         }
-        Self { source, arguments: vec![buffer.into()], rounds_to: None }
+        Self { source, arguments: vec![buffer.into()], rounds_to: None, sums: 0 }
     }
 }

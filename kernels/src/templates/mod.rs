@@ -8,6 +8,7 @@ pub mod ctc;
 mod epilogue;
 pub mod fourier;
 pub mod linalg;
+mod look_back;
 pub mod rejection;
 mod routine;
 pub mod scan;

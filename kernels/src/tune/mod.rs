@@ -23,9 +23,11 @@ use serde::{Deserialize, Serialize};
 pub(crate) use shuffle::shuffle;
 pub use trial::{Owned, Trial};
 
+use crate::ir::{Graph, Id, Op};
 use crate::plan::Target;
-use crate::templates::attention;
 use crate::templates::contraction::{Hardware, KernelConfig, Method, Work};
+use crate::templates::{Epilogue, attention};
+use crate::{Error, Result};
 
 /// How much timing `TF_OPENCL_AUTOTUNE` allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,10 +168,28 @@ impl Tuner {
 }
 
 /// The method for `work`: the cost model's, or one that has proved faster.
-pub(crate) fn choose(target: &Target, work: &Work) -> Method {
+fn choose(target: &Target, work: &Work) -> Method {
     // One lock for all devices: timings are only fair one at a time.
     static TUNER: LazyLock<Mutex<Tuner>> = LazyLock::new(Mutex::default);
     TUNER.lock().unwrap_or_else(PoisonError::into_inner).choose(target, work, Effort::of(target))
+}
+
+/// The columns of the result of the node `id`, if its best method takes an epilogue with sums.
+pub(crate) fn summed_columns(target: &Target, graph: &Graph, id: Id) -> Option<usize> {
+    let Op::Contraction(contraction) = &graph.node(id).op else { return None };
+    let operands = [0, 1].map(|at| graph.tensor(id).input(at).unreshaped().node());
+    let aligned = operands.map(|it| !matches!(it.op, Op::Input { aligned: false, .. }));
+    let (_, work, _) = Trial::draft(*target, contraction, operands[0].dtype, aligned);
+    work.summed_columns().filter(|_| work.can_sum(choose(target, &work)))
+}
+
+/// The method for `work` and `epilogue`. An operand may have turned out to be in the buffer of an input
+/// that is not aligned, so that the best method is no longer the one that [`summed_columns`] saw.
+pub(crate) fn choose_for(target: &Target, work: &Work, epilogue: &Epilogue) -> Result<Method> {
+    let ranked = std::iter::once_with(|| work.methods(&hardware(target))).flatten();
+    let mut methods = [choose(target, work)].into_iter().chain(ranked.map(|it| it.0));
+    (methods.find(|&method| epilogue.sums == 0 || work.can_sum(method)))
+        .ok_or_else(|| Error::Internal(format!("no kernel sums {:?}", work.contraction)))
 }
 
 /// The hardware for `work`, with a matrix instruction only if that has passed its trial.

@@ -64,6 +64,7 @@ fn strict_epilogue(result: BufferId, dtype: DType) -> Epilogue {
         source: source.replace("SUM", dtype.c_type()),
         arguments: vec![result.into()],
         rounds_to: None,
+        sums: 0,
     }
 }
 

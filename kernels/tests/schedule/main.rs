@@ -5,6 +5,7 @@ mod common;
 mod persistent;
 mod siblings;
 mod stores;
+mod sums;
 
 use common::{Guarded, Slots, device};
 use fastrand::Rng;

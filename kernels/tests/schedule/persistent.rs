@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use kernels::ir::{Binary, DType, Graph, Tensor};
-use kernels::plan::{Policy, Target};
+use kernels::plan::{Launch, Policy, Target};
 use kernels::schedule::{Request, Stage, compile};
 use runtime::DeviceKind;
 
@@ -24,14 +24,17 @@ fn targets() -> [Target; 3] {
 
 /// The names and the groups of the launches in a loop's body.
 fn body(target: Target, shapes: &[&[usize]], build: Build) -> Vec<(&'static str, usize)> {
+    body_launches(target, shapes, build).iter().map(|it| (it.name, it.groups[0])).collect()
+}
+
+fn body_launches(target: Target, shapes: &[&[usize]], build: Build) -> Vec<Launch> {
     let (graph, drafts) = (Graph::default(), RefCell::new(Vec::new()));
     let inputs =
         shapes.iter().enumerate().map(|(slot, it)| graph.input(slot, DType::F32, it, true));
     let request = build(&inputs.collect::<Vec<_>>());
     let inspect = |stage: Stage| {
         if let Stage::Draft(draft) = stage {
-            let launches = draft.launches().map(|(launch, _)| (launch.name, launch.groups[0]));
-            drafts.borrow_mut().push(launches.collect());
+            drafts.borrow_mut().push(draft.launches().map(|(launch, _)| launch.clone()).collect());
         }
     };
     compile(&graph, &request, target, inspect).unwrap();
@@ -64,6 +67,28 @@ fn a_recurrence_is_right_in_one_launch_or_several() {
             }
         }
     }
+}
+
+#[test]
+fn weights_stay_in_local_memory_unless_the_loop_changes_them() {
+    fn layer<'g>(it: &[Tensor<'g>], learns: bool) -> Request<'g> {
+        outputs(
+            &repeat(9, vec![it[0], it[2]], |_, state| {
+                let weights = if learns { state[1] } else { it[2] };
+                let next = product(state[0].reverse(0), weights) % 5;
+                vec![next, if learns { (weights + next.at(0, 0)) % 3 } else { state[1] }]
+            })[..1],
+        )
+    }
+    let shapes: [&[usize]; 4] = [&[16, 64], &[], &[64, 64], &[]];
+    for (target, learns) in targets().into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        check_on(target, DType::F32, &shapes, &|it| layer(it, learns));
+    }
+    let keeps = |learns| {
+        let launches = body_launches(targets()[1], &shapes, &|it| layer(it, learns));
+        !launches[0].source.contains("#define KEPT_UNITS 0\n")
+    };
+    assert_eq!([keeps(false), keeps(true)], [targets()[1].groups_may_meet, false]);
 }
 
 #[test]

@@ -57,6 +57,8 @@ impl<'p> Grid<'p> {
             .define("A_WIDTH", widths[0])
             .define("B_WIDTH", widths[1])
             .define("RESULT_WIDTH", four_or_one(problem.n))
+            .define("SUMS", epilogue.sums)
+            .define("SUMMED_ROWS", Epilogue::SUMMED_ROWS)
             .part(&epilogue.source)
             .part(include_str!("cl/grid.cl"))
     }

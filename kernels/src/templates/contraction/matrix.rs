@@ -206,6 +206,7 @@ impl Family for Matrix {
                 true => include_str!("cl/by_warpgroups.cl"),
                 false => include_str!("cl/by_warps.cl"),
             })
+            .part(include_str!("cl/sums.cl"))
             .part(include_str!("cl/matrix.cl"));
             let mut arguments = grid.arguments(&source);
             arguments.push(packed);

@@ -36,7 +36,7 @@ use self::problem::{Problem, pointwise};
 use self::specialized::Specialized;
 use self::tiled::Tiled;
 use super::{Epilogue, Operand};
-use crate::ir::Contraction;
+use crate::ir::{Contraction, DType, Pass};
 use crate::plan::Draft;
 use crate::{Error, Result};
 
@@ -131,6 +131,30 @@ impl Work {
     pub(crate) fn along_k(&self) -> [bool; 2] {
         let problem = Problem::new(&self.contraction, self.operands);
         [problem.a.along_k, problem.b.along_k]
+    }
+
+    /// The columns of the result, if it is one matrix that an epilogue with sums can take.
+    pub fn summed_columns(&self) -> Option<usize> {
+        let problem = Problem::new(&self.contraction, self.operands);
+        let is_whole = problem.products == 1
+            && !matches!(self.contraction, Contraction::Conv(_, Pass::FilterGradient))
+            && problem.m.is_multiple_of(Epilogue::SUMMED_ROWS)
+            && problem.n.is_multiple_of(4);
+        (is_whole && problem.n > 4 && problem.dtype().computed_as() == DType::F32)
+            .then_some(problem.n)
+    }
+
+    /// Whether `method` takes an epilogue with sums, if the result [suits](Self::summed_columns) one.
+    pub fn can_sum(&self, method: Method) -> bool {
+        let has_blocks = |tile: [usize; 3]| tile[0].is_multiple_of(Epilogue::SUMMED_ROWS);
+        method.splits == 1
+            && match method.kernel {
+                KernelConfig::Tiled(it) => has_blocks(it.tile()) && it.can_stage_blocks(),
+                KernelConfig::Matrix(it) => has_blocks(it.tile()),
+                // A convolution's tile is a box of pixels, and no run of rows.
+                KernelConfig::Specialized(_) => matches!(self.contraction, Contraction::MatMul(_)),
+                _ => false,
+            }
     }
 
     /// The methods that `hardware` can run, each with an estimate of its clock cycles, from the

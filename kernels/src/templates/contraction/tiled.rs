@@ -77,6 +77,13 @@ impl Tiled {
         }
     }
 
+    /// Whether a block fits where the k-tiles were, and each run of a work-item's rows is in one block.
+    pub(super) fn can_stage_blocks(&self) -> bool {
+        let [rows, columns, terms] = self.tile;
+        Epilogue::SUMMED_ROWS * columns <= 2 * terms * (rows + columns)
+            && Epilogue::SUMMED_ROWS.is_multiple_of(4 * rows / self.item[0])
+    }
+
     fn items(&self) -> usize {
         self.tile[0] * self.tile[1] / (self.item[0] * self.item[1])
     }
@@ -94,6 +101,7 @@ impl Family for Tiled {
                 .define("ITEM_M", self.item[0])
                 .define("ITEM_N", self.item[1])
                 .part(include_str!("cl/share.cl"))
+                .part(include_str!("cl/sums.cl"))
                 .part(include_str!("cl/tiled.cl"));
             let size = [grid.tiles(), self.items()];
             launch("contract_tiled", &source, grid.arguments(&source), epilogue, size)

@@ -1,7 +1,8 @@
 // Lists the positions of the true flags of a vector. A work-group takes a chunk of it, tile by tile.
 //
 // Needs group.cl, in which SUM is the unsigned type of a position, and:
-// ALIGNED  Whether the flags start at a multiple of 16 bytes.
+// ALIGNED     Whether the flags start at a multiple of 16 bytes.
+// LOOKS_BACK  Whether list_trues counts too, with look_back.cl. Then `marks` and `counts` are its buffers.
 //
 // Defines count_trues, and list_trues, which takes its counts.
 
@@ -31,26 +32,44 @@ static inline uint load_flags(const global uchar *flags, ulong first, ulong leng
     return bits;
 }
 
+// The trues from `begin` up to `end`. All work-items call it.
+static inline SUM trues_in(const global uchar *flags, ulong begin, ulong end, local ScanScratch *sums) {
+    SUM count = 0, total;
+    for (ulong first = begin + get_local_id(0) * RUN; first < end; first += TILE) {
+        count += popcount(load_flags(flags, first, end));
+    }
+    sum_before(count, sums, &total);
+    return total;
+}
+
 kernel void count_trues(BUFFER(flags), BUFFER(counts), Sizes sizes) {
     local ScanScratch sums;
     const ulong begin = get_group_id(0) * sizes.chunk, end = min(begin + sizes.chunk, sizes.length);
-    SUM count = 0, total;
-    for (ulong first = begin + get_local_id(0) * RUN; first < end; first += TILE) {
-        count += popcount(load_flags(POINTER(uchar, flags), first, end));
-    }
-    sum_before(count, &sums, &total);
+    const SUM total = trues_in(POINTER(uchar, flags), begin, end, &sums);
     if (get_local_id(0) == 0) POINTER(SUM, counts)[get_group_id(0)] = total;
 }
 
-kernel void list_trues(BUFFER(flags), BUFFER(counts), BUFFER(positions), Sizes sizes) {
+kernel void list_trues(BUFFER(flags), BUFFER(counts), BUFFER(positions), BUFFER(marks), Sizes sizes) {
     local ScanScratch sums;
     local ushort found[TILE];
-    const uint item = get_local_id(0), group = get_group_id(0);
+#if LOOKS_BACK
+    local LookBack others;
+    const uint group = take_tile(POINTER(uint, marks), &others);
+#else
+    const uint group = get_group_id(0);
+#endif
+    const uint item = get_local_id(0);
     const ulong begin = group * sizes.chunk, end = min(begin + sizes.chunk, sizes.length);
     global SUM *positions = POINTER(SUM, positions);
-    SUM earlier = 0, listed, count;
+    SUM listed, count;
+#if LOOKS_BACK
+    count = trues_in(POINTER(uchar, flags), begin, end, &sums);
+    listed = before_tile(POINTER(uint, marks), POINTER(SUM, counts), group, get_num_groups(0), count, &others);
+#else
+    SUM earlier = 0;
     for (uint other = item; other < group; other += GROUP) earlier += POINTER(SUM, counts)[other];
     sum_before(earlier, &sums, &listed);
+#endif
 
     ulong tile = begin;
     do {

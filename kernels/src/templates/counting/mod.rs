@@ -36,7 +36,7 @@ fn launch(
 }
 
 /// Appends a launch that sets `count` words of 32 bits to `value`.
-fn fill(draft: &mut Draft, buffer: BufferId, count: usize, value: u32) {
+pub(super) fn fill(draft: &mut Draft, buffer: BufferId, count: usize, value: u32) {
     const RUN: usize = 4;
     let (source, group) =
         (program(&[("RUN", &RUN)], &[include_str!("fill.cl")]), group_size(draft));

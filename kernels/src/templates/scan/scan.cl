@@ -11,8 +11,10 @@
 // RUN            The neighbours that a work-item takes at a time.
 // STAGED         Whether `inner` is 1 and elements pass through local memory, so that neighbouring
 //                lanes load and store neighbouring elements.
+// LOOKS_BACK     Whether a work-group has one tile of one line, and gets the total of the earlier ones
+//                from their groups. Then `marks` and `carries` are the buffers of look_back.cl.
 //
-// Needs prelude.cl and functions.cl. Defines the kernel scan.
+// Needs prelude.cl and functions.cl, and for LOOKS_BACK look_back.cl. Defines the kernel scan.
 
 // In a work-group, `columns` lines vary fastest, then the lanes, then further lines. `lanes` and
 // `columns` are powers of two.
@@ -22,12 +24,19 @@ typedef struct {
 
 // Writes the running results, or with `only_totals` the total of each chunk as [outer, splits,
 // inner]. `carries` has the scan of those totals, and is read only if a line is split.
-kernel void scan(BUFFER(input), BUFFER(carries), BUFFER(result), Sizes sizes, uint only_totals) {
+kernel void scan(BUFFER(input), BUFFER(marks), BUFFER(carries), BUFFER(result), Sizes sizes,
+                 uint only_totals) {
     local ELEMENT totals[GROUP];
+#if LOOKS_BACK
+    local LookBack others;
+    const ulong group = take_tile(POINTER(uint, marks), &others);
+#else
+    const ulong group = get_group_id(0);
+#endif
     const uint item = get_local_id(0), lanes = sizes.lanes, columns = sizes.columns;
     const uint lane = item / columns % lanes;
-    const ulong split = get_group_id(0) % sizes.splits;
-    const ulong line = get_group_id(0) / sizes.splits * (GROUP / lanes) +
+    const ulong split = group % sizes.splits;
+    const ulong line = group / sizes.splits * (GROUP / lanes) +
                        item / (columns * lanes) * columns + item % columns;
 #if STAGED
     // A gap after each run spreads the runs over the banks.
@@ -42,7 +51,8 @@ kernel void scan(BUFFER(input), BUFFER(carries), BUFFER(result), Sizes sizes, ui
     const ulong begin = split * sizes.chunk, end = min(begin + sizes.chunk, sizes.length);
 
     ELEMENT carry = IDENTITY;
-    if (active && !only_totals && split > 0) carry = POINTER(ELEMENT, carries)[slot - sizes.inner];
+    if (!LOOKS_BACK && active && !only_totals && split > 0)
+        carry = POINTER(ELEMENT, carries)[slot - sizes.inner];
     for (ulong tile = begin; tile < end; tile += lanes * RUN) {
 #if STAGED
         const uint count = active ? min((ulong)(lanes * RUN), end - tile) : 0;
@@ -81,6 +91,10 @@ kernel void scan(BUFFER(input), BUFFER(carries), BUFFER(result), Sizes sizes, ui
         }
         const ELEMENT earlier = lane > 0 ? totals[item - columns] : IDENTITY;
         const ELEMENT whole = totals[item + (lanes - 1 - lane) * columns];
+#if LOOKS_BACK
+        carry = before_tile(POINTER(uint, marks), POINTER(ELEMENT, carries), group, sizes.splits, whole,
+                            &others);
+#endif
         const ELEMENT start = COMBINE(carry, earlier);
         carry = COMBINE(carry, whole);
 

@@ -5,9 +5,10 @@
 // RESULT_WIDTH           4 if rows of the result can be written as vectors, or else 1
 // TILE_M, TILE_N         the rows and columns of a tile
 // TILE_K                 the terms that it takes at a time
+// SUMS                   the epilogue's sums down the columns, over blocks of SUMMED_ROWS rows
 //
 // Needs matmul.cl or conv.cl, and an epilogue. Defines Grid, Tile, find_tile, tile_row,
-// tile_column, store_columns, OUTER_STEP, TERM_STEP and SPREAD.
+// tile_column, OUTER_STEP, TERM_STEP and SPREAD; and store_columns, unless there are SUMS.
 
 // Tiles that run at the same time should share their operands in the cache. So they are numbered
 // along a band of columns, then through the products that read one image, then down the band.
@@ -59,6 +60,7 @@ INLINE index_t tile_column(const Tile tile, int column) {
             block[(term) + e * X##_ALONG_K][(outer) + e * !X##_ALONG_K] = component(values, e);   \
     } while (0)
 
+#if !SUMS
 // Hands over those of four neighbours that are in the result.
 INLINE void store_columns(EPILOGUE_PARAMS, const Tile tile, int row, int column, real4 sums) {
     const index_t start = result_row(tile.problem, tile.row + row);
@@ -75,3 +77,4 @@ INLINE void store_columns(EPILOGUE_PARAMS, const Tile tile, int row, int column,
     }
 #endif
 }
+#endif

@@ -5,7 +5,7 @@
 // Matrix units round their sums toward zero, a bias that grows with each term. So with SPLIT they
 // only make short, fresh sums, from the smallest terms up, and ordinary additions collect these.
 //
-// Needs by_warps.cl or by_warpgroups.cl. Defines the kernel contract_matrix.
+// Needs sums.cl, and by_warps.cl or by_warpgroups.cl. Defines the kernel contract_matrix.
 
 #define AHEAD (STAGES - 1 - LAG)
 #define RESULT_PITCH (TILE_N + 8)
@@ -67,6 +67,12 @@ INLINE void stage_result(Accumulators acc, const Loader loader, local real_t *re
     }
 }
 
+#if SUMS
+INLINE void store_tile(EPILOGUE_PARAMS, const Tile tile, local real_t *result) {
+    ROLLED for (int first = 0; first < TILE_M; first += SUMMED_ROWS)
+        store_block(EPILOGUE_ARGS, tile, first, (local real4 *)(result + first * RESULT_PITCH), RESULT_PITCH / 4);
+}
+#else
 #define ROW_ITEMS (TILE_N / RESULT_WIDTH)  // at most ITEMS
 #define ROW_STEP (ITEMS / ROW_ITEMS)
 #define ROWS_AT_ONCE LESSER(8, TILE_M / ROW_STEP)
@@ -93,6 +99,7 @@ INLINE void store_tile(EPILOGUE_PARAMS, const Tile tile, local const real_t *res
         if (start >= 0) STORE_ROW(start, row);
     }
 }
+#endif
 
 KERNEL contract_matrix(const Problem problem, const Grid grid, BUFFER(a), BUFFER(b), BUFFER(packed),
                        EPILOGUE_PARAMS) {

@@ -3,7 +3,7 @@
 //
 // ITEM_M, ITEM_N   the rows and columns that one work-item sums, in scattered blocks of 4 x 4
 //
-// Needs share.cl. Defines the kernel contract_tiled.
+// Needs share.cl and sums.cl. Defines the kernel contract_tiled.
 
 #define ITEMS_DOWN (TILE_M / ITEM_M)
 #define ITEMS_ACROSS (TILE_N / ITEM_N)
@@ -87,8 +87,21 @@ KERNEL contract_tiled(const Problem problem, const Grid grid, BUFFER(a), BUFFER(
         }
     }
 
-    UNROLLED for (int i = 0; i < ITEM_M; i++)
-        UNROLLED for (int j = 0; j < ITEM_N / 4; j++)
-            store_columns(EPILOGUE_ARGS, tile, (down + i / 4 * ITEMS_DOWN) * 4 + i % 4,
-                         (across + j * ITEMS_ACROSS) * 4, acc[i][j]);
+#define OWN_ROW(i) ((down + (i) / 4 * ITEMS_DOWN) * 4 + (i) % 4)
+#if SUMS
+    // The k-tiles have room for a block, as the tile is no wider than it is tall.
+    local real4 *const block = (local real4 *)k_tiles;
+    UNROLLED for (int first = 0; first < TILE_M; first += SUMMED_ROWS) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        EACH(i, ITEM_M) EACH(j, ITEM_N / 4) {
+            if (i / 4 * ITEMS_DOWN * 4 / SUMMED_ROWS == first / SUMMED_ROWS)
+                block[(OWN_ROW(i) - first) * (TILE_N / 4) + across + j * ITEMS_ACROSS] = acc[i][j];
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        store_block(EPILOGUE_ARGS, tile, first, block, TILE_N / 4);
+    }
+#else
+    EACH(i, ITEM_M) EACH(j, ITEM_N / 4)
+        store_columns(EPILOGUE_ARGS, tile, OWN_ROW(i), (across + j * ITEMS_ACROSS) * 4, acc[i][j]);
+#endif
 }

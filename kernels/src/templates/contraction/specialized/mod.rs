@@ -135,6 +135,7 @@ impl Family for Specialized {
                 .part(&ptx_edit(".version 9.", ".version 9."))
                 .part(include_str!("tensor_maps.cl"))
                 .part(include_str!("boxes.cl"))
+                .part(include_str!("handover.cl"))
                 .part(include_str!("specialized.cl"));
             let mut arguments = grid.arguments(&source);
             arguments.extend(boxes.maps.iter().map(Map::argument));

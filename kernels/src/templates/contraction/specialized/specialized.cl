@@ -5,23 +5,17 @@
 // - in the last, one work-item for each operand keeps the stages full.
 //
 // STAGES     k-tiles that local memory holds
-// ROUNDS     1 if the epilogue starts by rounding to the operands' 16-bit type. Otherwise the
-//            accumulators are handed over in two halves
 // FIRST_REGISTERS   those that a work-item starts with
 // MULTIPLIER_REGISTERS, EPILOGUE_REGISTERS, LOADER_REGISTERS   those that it has in each role
 // REST_ACCUMULATORS, REST_FROM_MEMORY   as ptx.cl's WGMMA_ macros, for the columns beyond 128
 //
-// Needs tensor_maps.cl and boxes.cl, for a TILE_M of 128. Defines the kernel contract_specialized.
+// Needs tensor_maps.cl, boxes.cl and handover.cl, for a TILE_M of 128. Defines the kernel
+// contract_specialized.
 
 #define A_BYTES (TILE_M * 128)
 #define STAGE_BYTES (A_BYTES + TILE_N * 128)
 #define ACCUMULATORS (TILE_N / 2)
 #define B_STAGED_ALONG_K (B_ALONG_K || PACKED)
-
-// A handover has 64 lines, whose padding keeps a warp's stores in different banks.
-#define HANDOVER_COLUMNS (ROUNDS ? TILE_N : TILE_N / 2)
-#define HANDOVER_PITCH (2 * TILE_N + (ROUNDS ? 16 : 32))
-#define SUM_BYTES (ROUNDS ? 2 : 4)
 
 // Barriers between a multiplying warpgroup and the one that runs its epilogue.
 #define HANDOVER_FREE(pair) (1 + 2 * (pair))
@@ -139,46 +133,6 @@ INLINE void multiply_tiles(const Problem problem, const Grid grid, Ring ring, lo
         if (has_terms && item == 0) arrive(ring.free + before);
         UNROLLED for (int e = 0; e < ACCUMULATORS; e++) pin_accumulator(acc[e]);
         hand_over(acc, has_terms, handover, pair);
-    }
-}
-
-// A warpgroup takes a handover in panels of 128 bytes across.
-#define PANEL_COLUMNS (128 / SUM_BYTES)
-#define ROW_ITEMS (PANEL_COLUMNS / 4)
-#define ROW_STEP (128 / ROW_ITEMS)
-
-INLINE float4 handed_sums(local const char *handover, uint row, uint column) {
-    local const char *sums = handover + row * HANDOVER_PITCH + column * SUM_BYTES;
-#if ROUNDS
-    return widen4(*(local const element4 *)sums);
-#else
-    return *(local const float4 *)sums;
-#endif
-}
-
-#define OWN_ROWS (64 / ROW_STEP)
-
-INLINE void store_handover(EPILOGUE_PARAMS, const Boxes boxes, const Tile tile, local const char *handover) {
-    const Problem p = tile.problem;
-    const uint item = get_local_id(0) % 128, row = item / ROW_ITEMS;
-    index_t starts[OWN_ROWS];
-    bool has_all = RESULT_WIDTH == 4;
-    UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
-        starts[i] = result_row(p, problem_row(boxes, p, tile.row + row + i * ROW_STEP));
-        has_all &= starts[i] >= 0;
-    }
-    const uint end = min((index_t)HANDOVER_COLUMNS, GREATER(p.n - tile.column, 0));
-    ROLLED for (uint column = item % ROW_ITEMS * 4; column < end; column += PANEL_COLUMNS) {
-        // With no branch between rows, the loads of an epilogue can be in flight together.
-        if (has_all) {
-            UNROLLED for (int i = 0; i < OWN_ROWS; i++)
-                epilogue4(EPILOGUE_ARGS, starts[i] + tile.column + column,
-                          handed_sums(handover, row + i * ROW_STEP, column));
-        } else {
-            ROLLED for (uint own = row; own < 64; own += ROW_STEP)
-                store_columns(EPILOGUE_ARGS, tile, problem_row(boxes, p, tile.row + own) - tile.row, column,
-                              handed_sums(handover, own, column));
-        }
     }
 }
 
