@@ -63,3 +63,21 @@ def test_moments_take_two_launches(shape, axes):
     variance = moments(x)[1].numpy()
     assert tensorflow_opencl.stats()["launches"] - before == 2
     np.testing.assert_allclose(variance, x.numpy().astype(np.float64).var(axes), 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float16])
+def test_moments_of_a_product_agree_with_float64(dtype):
+    """On a GPU the product's store takes the sums, in blocks that each have a shift of their own."""
+    weights = tf.eye(SHAPE[-1], 64, dtype=dtype)
+
+    @tf.function
+    def moments(x):
+        y = tf.nn.conv2d(x, weights[None, None], 1, "SAME")
+        return y, *tf.nn.moments(tf.cast(y, tf.float32), [0, 1, 2])
+
+    for name, x in DATA.items():
+        y, mean, variance = (it.numpy() for it in moments(tf.cast(x, dtype)))
+        exact = y.astype(np.float64).reshape(-1, y.shape[-1])
+        np.testing.assert_allclose(mean, exact.mean(0), 1e-5, 1e-6, err_msg=name)
+        allowed = 1e-4 * exact.var(0) + (4e-6 * exact.mean(0)) ** 2
+        assert (abs(variance - exact.var(0)) <= allowed).all(), name

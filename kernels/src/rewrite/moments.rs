@@ -10,7 +10,7 @@
 use rustc_hash::FxHashSet;
 
 use super::Live;
-use crate::ir::{Binary, Domain, Id, Op, Tensor};
+use crate::ir::{Binary, DType, Domain, Id, Op, Tensor, Unary};
 use crate::templates::Epilogue;
 
 /// Whether `op` is the first stage of a sum that is cut into equal chunks.
@@ -74,10 +74,17 @@ fn shift(chunks: Tensor<'_>) -> (Tensor<'_>, Tensor<'_>) {
         let median = a.minimum(b).maximum(a.maximum(b).minimum(c));
         return (chunks - median.expand(2), median);
     }
-    // An infinite `k` would make the mean NaN.
-    let [k, leaders] = [a, a.expand(2).broadcast_to(chunks.shape())]
-        .map(|first| first.abs().less(f64::INFINITY).select(first, first.full_like(0)));
-    (chunks - leaders, k)
+    let leaders = a.expand(2).broadcast_to(chunks.shape());
+    (chunks - moderate(leaders), moderate(a))
+}
+
+/// `k`, or 0 where it is so large that a block's shifted sum could be infinite and its mean NaN.
+/// It is computed for each element of a broadcast, as an epilogue cannot wait for a smaller tensor.
+fn moderate(k: Tensor<'_>) -> Tensor<'_> {
+    let push = |op, inputs: &[_], dtype| k.graph().push(op, inputs, dtype, k.shape());
+    let size = push(Op::Unary(Unary::Abs), &[k], k.dtype());
+    let is_moderate = push(Op::Binary(Binary::Less), &[size, k.full_like(1e30)], DType::Bool);
+    push(Op::Select, &[is_moderate, k, k.full_like(0)], k.dtype())
 }
 
 pub(super) fn in_one_pass<'g>(live: &Live<'_, 'g>) -> Vec<Tensor<'g>> {

@@ -208,7 +208,8 @@ impl Roots {
         let follows_reduction = same().any(|method| matches!(method, Some(Method::Reduce(_))));
         let contractions =
             same().filter(|it| matches!(it, Some(Method::Contraction | Method::Product))).count();
-        let large = reads.iter().map(|read| graph.node(read.id));
+        let whole = reads.iter().filter(|read| !matches!(read.access, Access::Leader { .. }));
+        let large = whole.map(|read| graph.node(read.id));
         let loaded: usize =
             large.filter(|read| read.size() >= node.size()).map(|read| read.dtype.bytes()).sum();
         let bytes = node.dtype.bytes();

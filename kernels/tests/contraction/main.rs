@@ -9,6 +9,7 @@ mod cooperative;
 mod fixture;
 mod nvptx;
 mod specialized;
+mod sums;
 mod vendors;
 
 use case::{PASSES, conv, depthwise, fitted, matmul};

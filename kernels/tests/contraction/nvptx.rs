@@ -11,6 +11,7 @@ use kernels::templates::contraction::{Hardware, Rates};
 use kernels::tune::Trial;
 
 use crate::case::{PASSES, conv, matmul};
+use crate::sums::summing_epilogue;
 
 const HOPPER: Hardware = Hardware {
     gpu: true,
@@ -54,6 +55,11 @@ fn tensor_core_kernels_are_well_formed() {
                 if method.kernel.uses_matrix_units() && method.splits == 1 {
                     work.plan(&mut draft, method, &Epilogue::plain(result, dtype.computed_as()))
                         .unwrap();
+                    let columns = work.summed_columns().filter(|_| work.can_sum(method));
+                    if let Some(columns) = columns.filter(|_| dtype == DType::F16) {
+                        let epilogue = summing_epilogue(result, columns, Some(dtype));
+                        work.plan(&mut draft, method, &epilogue).unwrap();
+                    }
                 }
             }
             for (launch, _) in draft.launches().filter(|it| sources.insert(it.0.source.clone())) {

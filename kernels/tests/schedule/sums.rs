@@ -26,7 +26,7 @@ fn sums_in_store([m, k, n]: [usize; 3]) -> bool {
 fn column_sums_are_right() {
     // The last tile of the second is short of rows and of columns. The third has no whole blocks.
     for (sizes, dtype) in
-        [([4096, 24, 128], DType::F32), ([4160, 16, 200], DType::F16), ([4100, 16, 72], DType::F32)]
+        [([4096, 24, 128], DType::F32), ([4160, 24, 52], DType::F16), ([4100, 16, 72], DType::F32)]
     {
         let shapes = shapes(sizes);
         check(DeviceKind::Gpu, dtype, &shapes.each_ref().map(Vec::as_slice), &totals);
@@ -35,8 +35,20 @@ fn column_sums_are_right() {
 
 #[test]
 fn a_store_sums_whole_blocks_of_whole_vectors() {
-    assert!(sums_in_store([4096, 24, 128]) && sums_in_store([4160, 16, 200]));
+    assert!(sums_in_store([4096, 24, 128]) && sums_in_store([4160, 24, 52]));
     assert!(!sums_in_store([4100, 16, 72]) && !sums_in_store([4096, 24, 126]));
+}
+
+#[test]
+fn a_store_takes_the_sums_of_a_mean_and_a_variance() {
+    for dtype in [DType::F32, DType::F16] {
+        let sources = sources(&[&[4096, 24], &[24, 128], &[128]], &|inputs| {
+            let result = (product(inputs[0], inputs[1]) + inputs[2]).cast(dtype).cast(DType::F32);
+            let mean = result.sum(&[0]) / 4096;
+            outputs(&[mean, (result - mean).square().sum(&[0])])
+        });
+        assert!(sources.iter().any(|source| source.contains("#define SUMS 2")), "{dtype}");
+    }
 }
 
 #[test]
