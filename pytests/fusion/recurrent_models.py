@@ -67,6 +67,8 @@ MODELS = {
     "ctc": ctc,
     # On a GPU, its weights are too large for each work-group to read them all.
     "wide lstm": training(lambda: layers.LSTM(256), batch=64),
+    # Its products are generated only where the weights can stay in local memory.
+    "large gru": training(lambda: layers.GRU(768), batch=64),
 }
 
 

@@ -10,6 +10,7 @@ from processes import module
 from .recurrent_models import MODELS, STEPS
 
 QUICK = ["lstm", "scan"]
+OTHERS = [name for name in MODELS if name not in [*QUICK, "large gru"]]
 
 
 def run(names, setting, times=1):
@@ -25,7 +26,7 @@ def assert_agree(got, want):
 
 @pytest.mark.parametrize(
     "names",
-    [QUICK, pytest.param([name for name in MODELS if name not in QUICK], marks=pytest.mark.slow)],
+    [QUICK, pytest.param(OTHERS, marks=pytest.mark.slow)],
     ids=["quick", "others"],
 )
 def test_loops_take_fewer_launches_than_steps_and_agree(names):
@@ -33,6 +34,11 @@ def test_loops_take_fewer_launches_than_steps_and_agree(names):
     assert_agree(together, apart)
     for name in names:
         assert together[name][1] < STEPS <= apart[name][1], name
+
+
+@pytest.mark.slow
+def test_a_large_layer_agrees():
+    assert_agree(run(["large gru"], "1"), run(["large gru"], "0"))
 
 
 @pytest.mark.slow
