@@ -52,6 +52,13 @@ def backbone(name, **options):
     return lambda: tf.nest.flatten(model(inputs, training=True))[-1], model.trainable_variables
 
 
+def vision_transformer():
+    """It has 37 tokens, which fill no tile."""
+    model = hub().ViTBackbone((24, 24, 3), 4, num_layers=2, num_heads=2, hidden_dim=32, mlp_dim=32)
+    pictures = tf.constant(floats(2, 24, 24, 3))
+    return lambda: model(pictures, training=True), model.trainable_variables
+
+
 SIZES = {"hidden_dim": 32, "intermediate_dim": 32}
 HEADS = SIZES | {"num_heads": 2}
 GROUPS = SIZES | {"num_query_heads": 4, "num_key_value_heads": 2}
@@ -83,6 +90,7 @@ BUILDERS = {
     "Mixtral": lambda: backbone("Mixtral", **GROUPS, num_experts=4),
     "ESM": lambda: backbone("ESM", **HEADS, dropout=0),
     "OPT": lambda: backbone("OPT", **HEADS),
+    "ViT": vision_transformer,
 }
 
 

@@ -128,13 +128,13 @@ impl DeviceInfo {
     }
 
     pub(crate) fn query(platform: &Platform, device: &Device) -> opencl3::Result<Self> {
-        let platform_name = platform.name()?;
+        let (platform_name, platform_version) = (platform.name()?, platform.version()?);
         let extents = device.max_work_item_sizes()?;
         let info = Self {
             name: device.name()?.trim().to_owned(),
             vendor: device.vendor()?.trim().to_owned(),
             vendor_id: device.vendor_id()?,
-            driver: format!("{} ({})", device.driver_version()?, platform.version()?),
+            driver: format!("{} ({platform_version})", device.driver_version()?),
             kind: match device.dev_type()? {
                 bits if bits & cl::CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
                 bits if bits & cl::CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
@@ -156,7 +156,7 @@ impl DeviceInfo {
             exact_division: device.single_fp_config()? & cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
                 != 0,
             extensions: device.extensions()?.split_whitespace().map(str::to_owned).collect(),
-            quirks: Quirks::of(&platform_name, &platform.version()?, &device.name()?),
+            quirks: Quirks::of(&platform_name, &platform_version, &device.name()?),
             platform: platform_name,
         };
         let units_per_core = (info.has_extension("cl_intel_device_attribute_query"))

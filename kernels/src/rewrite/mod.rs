@@ -1,6 +1,7 @@
 //! The rewrite stage: named rules from IR to IR, which run between lowering and scheduling.
 
 mod attention;
+mod axes;
 mod batching;
 mod column_sums;
 mod loops;

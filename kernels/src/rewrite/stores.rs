@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashSet;
 
 use super::Live;
+use super::axes::permutation;
 use crate::ir::{Id, Layout, Op, Tensor, Window, dense_strides};
 
 /// Shorter runs of neighbours would each write a part of a sector of memory.
@@ -60,10 +61,7 @@ fn scattered(view: Tensor) -> Option<Tensor> {
 /// The layout of `view`, if it has each element of what follows a product once.
 fn permutation_of_product(view: Tensor<'_>) -> Option<&Layout> {
     let Op::View(layout) = &view.node().op else { return None };
-    let is_permutation = view.size() == view.input(0).size()
-        && layout.strides.iter().all(|&stride| stride >= 0)
-        && layout.is_injective(view.shape());
-    (is_permutation && follows_product(view.input(0), LONGEST_CHAIN)).then_some(layout)
+    follows_product(permutation(view)?.0, LONGEST_CHAIN).then_some(layout)
 }
 
 /// Whether `value` is made from a product of its own size, element by element.

@@ -6,6 +6,9 @@ use runtime::DeviceKind;
 
 use crate::{check, outputs, product, sources};
 
+/// With fewer, a large GPU would be kept busy by tiles that are lower than a block.
+const MANY_ROWS: usize = 1 << 17;
+
 /// The result, and the sums down its columns of itself and of its product with another tensor.
 fn totals<'g>(inputs: &[Tensor<'g>]) -> Request<'g> {
     let result = (product(inputs[0], inputs[1]) + inputs[3]).cast(inputs[0].dtype());
@@ -16,8 +19,8 @@ fn shapes([m, k, n]: [usize; 3]) -> [Vec<usize>; 5] {
     [vec![m, k], vec![k, n], vec![m, n], vec![n], vec![]]
 }
 
-fn sums_in_store([m, k, n]: [usize; 3]) -> bool {
-    let shapes = shapes([m, k, n]);
+fn sums_in_store(sizes: [usize; 3]) -> bool {
+    let shapes = shapes(sizes);
     let sources = sources(&shapes.each_ref().map(Vec::as_slice), &totals);
     sources.iter().any(|source| source.contains("#define SUMS 2"))
 }
@@ -35,16 +38,16 @@ fn column_sums_are_right() {
 
 #[test]
 fn a_store_sums_whole_blocks_of_whole_vectors() {
-    assert!(sums_in_store([4096, 24, 128]) && sums_in_store([4160, 24, 52]));
-    assert!(!sums_in_store([4100, 16, 72]) && !sums_in_store([4096, 24, 126]));
+    assert!(sums_in_store([MANY_ROWS, 64, 64]) && sums_in_store([MANY_ROWS + 64, 64, 60]));
+    assert!(!sums_in_store([MANY_ROWS + 4, 64, 64]) && !sums_in_store([MANY_ROWS, 64, 62]));
 }
 
 #[test]
 fn a_store_takes_the_sums_of_a_mean_and_a_variance() {
     for dtype in [DType::F32, DType::F16] {
-        let sources = sources(&[&[4096, 24], &[24, 128], &[128]], &|inputs| {
+        let sources = sources(&[&[MANY_ROWS, 64], &[64, 64], &[64]], &|inputs| {
             let result = (product(inputs[0], inputs[1]) + inputs[2]).cast(dtype).cast(DType::F32);
-            let mean = result.sum(&[0]) / 4096;
+            let mean = result.sum(&[0]) / MANY_ROWS;
             outputs(&[mean, (result - mean).square().sum(&[0])])
         });
         assert!(sources.iter().any(|source| source.contains("#define SUMS 2")), "{dtype}");

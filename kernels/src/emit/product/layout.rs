@@ -2,7 +2,7 @@
 
 use num_integer::gcd;
 
-use super::{THIN_SIDE, is_large};
+use super::THIN_SIDE;
 use crate::emit::GROUP_SIZE;
 use crate::ir::MatMul;
 use crate::plan::Target;
@@ -14,8 +14,6 @@ const MOST_KEPT_TERMS: usize = 1024;
 /// The most totals of a work-item, and the most elements whose loads it has in flight.
 const MOST_TOTALS: usize = 16;
 const LOADED_ELEMENTS: usize = 128;
-/// With fewer rows in a cell, a large product waits for local memory.
-const TALL_CELL: usize = 8;
 /// Within this many neighbours, a team shares its totals with no barrier.
 const SUB_GROUP: usize = 32;
 
@@ -79,15 +77,7 @@ impl Layout {
     pub fn keeping_bands(&self, target: &Target, product: &MatMul, room: usize) -> Option<Self> {
         let (&MatMul { m, n, k, .. }, group_size) =
             (product, GROUP_SIZE.min(target.max_group_size));
-        let tall = if is_large(product)
-            && m.is_multiple_of(TALL_CELL)
-            && std::env::var("K_SHORT").is_err()
-        {
-            TALL_CELL
-        } else {
-            0
-        };
-        let (rows, across) = (self.rows.max(tall), n / self.columns);
+        let (rows, across) = (self.rows, n / self.columns);
         let filling = target.info().compute_units * group_size / (m / rows * across);
         let largest = 1 << filling.min(k / self.run).min(group_size).checked_ilog2()?;
         let team = self.team.map(|_| largest);
@@ -101,14 +91,7 @@ impl Layout {
             let straddles = !in_band.is_multiple_of(own) && !own.is_multiple_of(in_band);
             let kept_bands = (own.div_ceil(in_band) + usize::from(straddles)).min(across / band);
             let tile = team.map_or(1, |team| band.min((SUB_GROUP / team).max(1)));
-            Self {
-                rows,
-                cells: [1, across / band, m / rows, band],
-                tile,
-                team,
-                kept_bands,
-                ..*self
-            }
+            Self { cells: [1, across / band, m / rows, band], tile, team, kept_bands, ..*self }
         });
         layouts.into_iter().find(|layout| layout.kept_elements(k) <= room)
     }

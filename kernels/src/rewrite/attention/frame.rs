@@ -1,9 +1,9 @@
 //! The axes of an attention as its kernels see them, and its operands in a form that they can read.
 
 use super::Refusal;
-use super::axes::{Axes, common_shape};
 use super::region::{Operand, Region};
 use crate::ir::{Attention, DType, Layout, Op, PerAxis, Tensor};
+use crate::rewrite::axes::{Axes, common_shape};
 
 /// The vectors of one tile must be within reach of a 32-bit offset.
 const LONGEST_STEP: i64 = 1 << 21;

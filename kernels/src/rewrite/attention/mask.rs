@@ -1,9 +1,9 @@
 //! The mask of an attention, and which blocks of the scores it hides.
 
-use super::axes::Axes;
 use super::frame::Frame;
 use super::region::Region;
 use crate::ir::{Binary, Blocks, DType, Id, Op, Tensor};
+use crate::rewrite::axes::Axes;
 
 /// A selected constant up to this is taken for a mask. The kernels check that it hides.
 const SELECTED_CEILING: f32 = -1e3;

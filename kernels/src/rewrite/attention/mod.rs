@@ -4,7 +4,6 @@
 //! that has an element for each score. If all that is wanted of them are sums with vectors, `passes`
 //! has kernels compute the nodes again, tile by tile, in each sum.
 
-mod axes;
 mod frame;
 mod function;
 mod mask;

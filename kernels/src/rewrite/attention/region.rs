@@ -5,9 +5,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::axes::Axes;
 use super::{Readers, Refusal};
 use crate::ir::{Binary, Contraction, DType, Id, MatMul, MatrixLayout, Op, Tensor};
+use crate::rewrite::axes::{Axes, permutation};
 
 /// A longer chain of elementwise nodes is not followed.
 const LONGEST_CHAIN: usize = 24;
@@ -90,12 +90,6 @@ fn product(value: Tensor<'_>) -> Option<&MatMul> {
     let Op::Contraction(contraction) = &value.node().op else { return None };
     let Contraction::MatMul(product) = &**contraction else { return None };
     (!product.precise).then_some(product)
-}
-
-/// The source of a view that only permutes it, and where that has each of the view's elements.
-fn permutation(view: Tensor<'_>) -> Option<(Tensor<'_>, Axes)> {
-    let (source, axes) = Axes::of(view)?;
-    (source.size() == view.size() && axes.inverse(view.size()).is_some()).then_some((source, axes))
 }
 
 impl<'g> RowReduction<'g> {

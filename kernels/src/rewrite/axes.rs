@@ -111,6 +111,12 @@ impl Axes {
     }
 }
 
+/// The source of a view that only permutes it, and where that has each of the view's elements.
+pub(super) fn permutation(view: Tensor<'_>) -> Option<(Tensor<'_>, Axes)> {
+    let (source, axes) = Axes::of(view)?;
+    (source.size() == view.size() && axes.inverse(view.size()).is_some()).then_some((source, axes))
+}
+
 /// The fewest axes of `size` elements along which each of `maps` has a stride, if there are such.
 pub(super) fn common_shape<'a>(
     size: usize,
