@@ -124,7 +124,9 @@ fn scans_of_every_layout() {
 #[test]
 fn a_long_scan_is_one_pass_where_groups_may_wait() {
     // With four work-items in a group, there are more spans than work-items.
-    for (max_group_size, shape) in [(256, [1, 1_100_003]), (4, [3, 2100]), (4, [1, 2048])] {
+    for (max_group_size, shape) in
+        [(256, [1, 1_100_003]), (4, [3, 2100]), (4, [1, 2048]), (8, [1, 300_000])]
+    {
         let (graph, setup) =
             (Graph::default(), Setup { max_group_size, looks_back: true, ..PLAIN });
         let sums = random(&graph, DType::F32, &shape, -5, 6).scan(Binary::Add, 1);

@@ -119,7 +119,7 @@ impl Tensor<'_> {
         self.multiply(other, true)
     }
 
-    pub(super) fn multiply(self, other: Self, precise: bool) -> Self {
+    pub(crate) fn multiply(self, other: Self, precise: bool) -> Self {
         let mismatch = || {
             let shapes = (self.shape(), other.shape());
             self.fail(format!("Matrix size-incompatible: {:?} and {:?}", shapes.0, shapes.1))

@@ -33,28 +33,11 @@ fn by_block<'g>(live: &Live<'_, 'g>, sum: Tensor<'g>) -> Option<Tensor<'g>> {
     let op = Op::Reduce(Binary::Add, blocks);
     (is_second_stage && is_chunked_sum(&op) && sum.depth() == 0).then_some(())?;
     // The next rule takes the mean out of a variance's terms.
-    let centred = Centred::of(first, domain).and_then(|it| source(it.x));
-    let product = centred.or_else(|| source(first.input(0)))?;
-    if let Ok(most) = std::env::var("K_SUMS") {
-        if most == "0"
-            || most == "1"
-                && sum.graph().tensor(product).node().inputs.len() == 2
-                && leaves(
-                    centred.map_or(first.input(0), |_| Centred::of(first, domain).unwrap().x),
-                )?
-                .iter()
-                .filter(|it| {
-                    it.size() == first.input(0).size() && it.layout().0.size() == it.size()
-                })
-                .count()
-                    > 1
-        {
-            return None;
-        }
-    }
+    let centred = Centred::of(first, domain).and_then(|it| Source::of(it.x));
+    let Source { product, reads_more } = centred.or_else(|| Source::of(first.input(0)))?;
     let is_generated = matches!(&live.graph.node(product).op,
         Op::Contraction(it) if product::suits(live.target, it, false));
-    (!is_generated && tune::summed_columns(live.target, live.graph, product)? == inner)
+    (!is_generated && tune::summed_columns(live.target, live.graph, product, reads_more)? == inner)
         .then_some(())?;
 
     let length = length / blocks.chunk;
@@ -83,12 +66,24 @@ fn leaves(terms: Tensor<'_>) -> Option<Vec<Tensor<'_>>> {
     Some(leaves)
 }
 
-/// The product in whose epilogue `terms` can be computed. The gradient of a bias before batch norm has
-/// none, as its terms need the product's sums.
-fn source(terms: Tensor) -> Option<Id> {
-    let (graph, leaves) = (terms.graph(), leaves(terms)?);
-    let products = leaves.iter().filter(|it| matches!(it.node().op, Op::Contraction(_)));
-    let product = products.map(|it| it.id()).max()?;
-    let others = leaves.iter().map(|it| it.id()).filter(|&id| id > product);
-    (!graph.reach(others, |id| id >= product).contains(&product)).then_some(product)
+/// Where the terms of a sum can be computed.
+struct Source {
+    /// In the epilogue of this node.
+    product: Id,
+    /// Whether they need another tensor as large as its result.
+    reads_more: bool,
+}
+
+impl Source {
+    /// The gradient of a bias before batch norm has none, as its terms need the product's sums.
+    fn of(terms: Tensor) -> Option<Self> {
+        let (graph, leaves) = (terms.graph(), leaves(terms)?);
+        let products = leaves.iter().filter(|it| matches!(it.node().op, Op::Contraction(_)));
+        let product = products.map(|it| it.id()).max()?;
+        let later = leaves.iter().map(|it| it.id()).filter(|&id| id > product);
+        let reads_more =
+            leaves.iter().filter(|it| it.layout().0.size() >= terms.size()).count() > 1;
+        (!graph.reach(later, |id| id >= product).contains(&product))
+            .then_some(Self { product, reads_more })
+    }
 }

@@ -6,6 +6,7 @@ mod batching;
 mod column_sums;
 mod loops;
 mod moments;
+mod readers;
 mod siblings;
 mod stores;
 mod twins;
@@ -66,7 +67,7 @@ const LOOP: fn(&Op) -> bool = |op| matches!(op, Op::Loop { .. });
 const DROP_UNUSED_STATE: Rule =
     Rule { repeats: true, ..rule("drop_unused_state", LOOP, loops::drop_unused_state) };
 
-const RULES: [Rule; 18] = [
+const RULES: [Rule; 19] = [
     rule("guard_in_place", UPDATE, updates::guard_in_place),
     rule("add_in_place", UPDATE, updates::add_in_place),
     rule("restack_in_place", UPDATE, updates::restack_in_place),
@@ -82,6 +83,7 @@ const RULES: [Rule; 18] = [
     rule("sum_in_blocks", PRODUCT, column_sums::in_blocks),
     rule("moments_in_one_pass", moments::is_chunked_sum, moments::in_one_pass),
     rule("view_before_widening", |op| matches!(op, Op::Attention(_)), views::before_widening),
+    rule("transpose_in_product", PRODUCT, stores::transpose_in_product),
     rule("narrow_in_epilogue", PRODUCT, stores::narrow_in_epilogue),
     rule("stage_overlapping_updates", UPDATE, updates::stage_overlapping),
     rule("permute_in_epilogue", PRODUCT, stores::permute_in_epilogue),

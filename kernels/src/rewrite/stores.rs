@@ -1,17 +1,54 @@
 //! A product stores its result in the type and the order in which it is wanted.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
+use std::iter::successors;
 
 use rustc_hash::FxHashSet;
 
 use super::Live;
-use super::axes::permutation;
-use crate::ir::{Id, Layout, Op, Tensor, Window, dense_strides};
+use super::axes::{Axes, permutation};
+use super::readers::Readers;
+use crate::ir::{Contraction, Id, Layout, MatMul, Op, Tensor, Window, dense_strides};
 
 /// Shorter runs of neighbours would each write a part of a sector of memory.
 const SHORTEST_RUN_BYTES: usize = 32;
 /// A longer chain of elementwise nodes is not followed.
 const LONGEST_CHAIN: usize = 6;
+
+/// The gradient of an embedding that also gives the logits is the transpose of a product, which would
+/// be a launch of its own. With its operands exchanged and transposed, the product gives that itself.
+pub(super) fn transpose_in_product<'g>(live: &Live<'_, 'g>) -> Vec<Tensor<'g>> {
+    let readers = LazyCell::new(|| Readers::new(live));
+    // For another reader, the product would be computed twice.
+    let is_read_once = |value: &Tensor| readers.of(value.id()).count() == 1;
+    live.transform(|old, new| {
+        let is_wanted = transposed(old).is_some_and(|chain| chain.iter().all(is_read_once));
+        let Some(chain) = is_wanted.then(|| transposed(new)).flatten() else { return new };
+        let (result, casts) = (chain[chain.len() - 1], chain.iter().rev().skip(1));
+        let Some(product) = matmul(result) else { return new };
+        let operands = product.operands(None, [result.input(0), result.input(1)]);
+        let [a, b] = operands.map(|it| it.move_axis(it.rank() - 2, it.rank() - 1));
+        casts.fold(b.multiply(a, product.precise), |value, cast| value.cast(cast.dtype()))
+    })
+}
+
+fn matmul(value: Tensor<'_>) -> Option<&MatMul> {
+    let Op::Contraction(contraction) = &value.node().op else { return None };
+    let Contraction::MatMul(product) = &**contraction else { return None };
+    Some(product)
+}
+
+/// The casts between `view` and a matrix product, and then that product, if the view transposes it.
+fn transposed(view: Tensor<'_>) -> Option<Vec<Tensor<'_>>> {
+    // In a loop, a kernel's groups may own rows of the batch.
+    (matches!(view.node().op, Op::View(_)) && view.depth() == 0).then_some(())?;
+    let is_passed = |it: &Tensor| it.node().op == Op::Cast || it.unreshaped().id() != it.id();
+    let chain = || successors(Some(view.input(0)), |it| is_passed(it).then(|| it.input(0)));
+    let &MatMul { ref batch, m, n, .. } = matmul(chain().last()?)?;
+    let wanted = Axes::new([(batch.iter().product(), m * n), (n, 1), (m, n)], 0);
+    (m.min(n) > 1 && Axes::of(view)?.1 == wanted).then(|| chain().collect())
+}
 
 /// A 16-bit `einsum` permutes its float32 sums and then rounds them, which would store them as float32
 /// first. Rounding before the permutation gives the same elements.

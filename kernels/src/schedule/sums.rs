@@ -29,7 +29,7 @@ pub(super) fn leader(
     let is_plain = sums.len() <= Epilogue::MOST_SUMS
         && reads.all(|read| !sums.contains(&read.id))
         && members.iter().all(|id| sums.contains(id) || extent(graph, *id) == size);
-    let inner = is_plain.then(|| tune::summed_columns(target, graph, product))??;
+    let inner = is_plain.then(|| tune::summed_columns(target, graph, product, false))??;
     let adds_columns = |&id: &Id| {
         matches!(graph.node(id).op, Op::Reduce(Binary::Add, it) if it.inner == inner)
             && graph.node(id).dtype == dtype

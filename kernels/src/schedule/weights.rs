@@ -35,7 +35,7 @@ impl Weights {
                 .then(|| (id, product, graph.node(weights).dtype))
         };
         let products: Vec<_> = (0..graph.node_count()).filter_map(weighted).collect();
-        if products.is_empty() || !region.loops.is_empty() || std::env::var("K_NOKEEP").is_ok() {
+        if products.is_empty() || !region.loops.is_empty() {
             return Self::default();
         }
         let (room, all) = (kept::room(target), products.iter().map(|it| it.1.k * it.1.n));

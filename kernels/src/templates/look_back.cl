@@ -8,8 +8,8 @@
 //                                    the element that changes nothing
 // GROUP                              the work-items in a group, a power of two
 //
-// Needs barrier.cl. Defines LookBack, take_tile and before_tile, which all work-items call. `marks`
-// starts as zeros: the counter, and then a word for each of `totals`.
+// Needs barrier.cl. Defines LookBack, take_tile, over_group and before_tile, which all work-items call.
+// `marks` starts as zeros: the counter, and then a word for each of `totals`.
 
 #define FAN (GROUP < 16 ? GROUP : 16)
 

@@ -175,12 +175,21 @@ fn choose(target: &Target, work: &Work) -> Method {
 }
 
 /// The columns of the result of the node `id`, if its best method takes an epilogue with sums.
-pub(crate) fn summed_columns(target: &Target, graph: &Graph, id: Id) -> Option<usize> {
+/// The specialised kernel's warps for the epilogue fall behind if that also `reads_more` tensors: with
+/// such sums, BERT's step took 3% longer.
+pub(crate) fn summed_columns(
+    target: &Target,
+    graph: &Graph,
+    id: Id,
+    reads_more: bool,
+) -> Option<usize> {
     let Op::Contraction(contraction) = &graph.node(id).op else { return None };
     let operands = [0, 1].map(|at| graph.tensor(id).input(at).unreshaped().node());
     let aligned = operands.map(|it| !matches!(it.op, Op::Input { aligned: false, .. }));
     let (_, work, _) = Trial::draft(*target, contraction, operands[0].dtype, aligned);
-    work.summed_columns().filter(|_| work.can_sum(choose(target, &work)))
+    let (columns, method) = (work.summed_columns()?, choose(target, &work));
+    let falls_behind = reads_more && matches!(method.kernel, KernelConfig::Specialized(_));
+    (work.can_sum(method) && !falls_behind).then_some(columns)
 }
 
 /// The method for `work` and `epilogue`. An operand may have turned out to be in the buffer of an input

@@ -32,6 +32,20 @@ fn a_permuted_result_is_right() {
 }
 
 #[test]
+fn a_product_gives_its_own_transpose_unless_both_are_wanted() {
+    fn turned<'g>(inputs: &[Tensor<'g>], count: usize) -> Request<'g> {
+        let result = product(inputs[0].move_axis(0, 1), inputs[1]).cast(DType::F16);
+        outputs(&[result.move_axis(0, 1), result][..count])
+    }
+    let shapes: [&[usize]; 3] = [&[40, 520], &[40, 604], &[]];
+    for count in [1, 2] {
+        check(DeviceKind::Gpu, DType::F32, &shapes, &|it| turned(it, count));
+        let sources = sources(&shapes, &|it| turned(it, count));
+        assert_eq!(sources.iter().filter(|it| it.contains(" transpose(")).count(), count - 1);
+    }
+}
+
+#[test]
 fn a_permutation_takes_no_launch_unless_it_parts_neighbours() {
     let shapes: [&[usize]; 3] = [&[204, 64], &[64, 64], &[64]];
     let launches = |order| sources(&shapes, &move |it| outputs(&[permuted(it, order)])).len();

@@ -22,7 +22,7 @@ fn shapes([m, k, n]: [usize; 3]) -> [Vec<usize>; 5] {
 fn sums_in_store(sizes: [usize; 3]) -> bool {
     let shapes = shapes(sizes);
     let sources = sources(&shapes.each_ref().map(Vec::as_slice), &totals);
-    sources.iter().any(|source| source.contains("#define SUMS 2"))
+    sources.iter().any(|source| source.contains("void store_sums("))
 }
 
 #[test]

@@ -14,7 +14,6 @@ mod weights;
 use std::cell::LazyCell;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use self::frame::Frame;
 use self::mask::MaskOps;
@@ -22,6 +21,7 @@ use self::passes::Passes;
 use self::region::{Region, Search};
 use self::weights::is_reciprocal;
 use super::Live;
+use super::readers::Readers;
 use crate::ir::{Attention, Binary, Blocks, DType, Id, Loop, Op, Tensor, Unary};
 use crate::plan::{Policy, Target};
 use crate::templates::attention::suits_matrix_units;
@@ -38,27 +38,7 @@ const FEWEST_BLOCKS: usize = 16;
 /// Why an attention is not fused.
 type Refusal = &'static str;
 
-/// The live nodes that read each node. `None` stands for the caller.
-struct Readers(Vec<SmallVec<[Option<u32>; 2]>>);
-
 impl Readers {
-    fn new(live: &Live) -> Self {
-        let mut readers = vec![SmallVec::new(); live.graph.node_count()];
-        live.values.iter().for_each(|value| readers[value.id()].push(None));
-        for &id in live.nodes {
-            for &input in &live.graph.node(id).inputs {
-                if readers[input].last() != Some(&Some(id as u32)) {
-                    readers[input].push(Some(id as u32));
-                }
-            }
-        }
-        Self(readers)
-    }
-
-    fn of(&self, id: Id) -> impl Iterator<Item = Option<Id>> + use<'_> {
-        self.0[id].iter().map(|reader| reader.map(|id| id as Id))
-    }
-
     /// The type to which every reader casts `value`, or else its own.
     fn wanted_dtype(&self, value: Tensor) -> DType {
         let wanted =

@@ -14,6 +14,8 @@ const ENOUGH_ITEMS: usize = 1 << 17;
 const COLUMNS: usize = 16;
 /// A line is split only if a work-group would otherwise take more steps along it than this.
 const FEW_STEPS: usize = 16;
+/// In one launch, a work-group takes so few steps that its chunk is still in the cache when it is scanned.
+const CACHED_STEPS: usize = 4;
 
 /// Appends the launches that scan the operand into `result`.
 pub fn plan(draft: &mut Draft, spec: &Scan, [input]: [Operand; 1], result: BufferId) -> Result<()> {
@@ -34,13 +36,9 @@ pub(super) fn append(draft: &mut Draft, spec: &Scan, input: Operand, result: Buf
     let wanted_splits = if steps > FEW_STEPS { ENOUGH_ITEMS.div_ceil(lines * lanes) } else { 1 };
     let target = draft.target;
     let looks_back = wanted_splits > 1 && inner == 1 && look_back::is_allowed(&target);
-    let (run, steps) = match looks_back {
-        // The longer tile hides the wait for the others, if local memory has room for it.
-        true if group * (2 * RUN + 4) * dtype.bytes() <= local_memory / 2 => (2 * RUN, 1),
-        true => (RUN, 1),
-        false => (RUN, steps.div_ceil(wanted_splits).max(steps.min(2))),
-    };
-    let chunk = steps * lanes * run;
+    let steps = steps.div_ceil(wanted_splits).max(steps.min(2));
+    let most = std::env::var("K_TILES").map_or(CACHED_STEPS, |it| it.parse().unwrap());
+    let chunk = if looks_back { steps.min(most) } else { steps } * lanes * RUN;
     let splits = length.div_ceil(chunk);
     let groups = lines.div_ceil(group / lanes) * splits;
     let source = program(
@@ -49,7 +47,7 @@ pub(super) fn append(draft: &mut Draft, spec: &Scan, input: Operand, result: Buf
             ("COMBINE(a, b)", &binary(op, dtype, "a", "b")),
             ("IDENTITY", &constant(dtype, host::identity(op, dtype))),
             ("GROUP", &group),
-            ("RUN", &run),
+            ("RUN", &RUN),
             ("LOOKS_BACK", &u8::from(looks_back)),
             ("STAGED", &u8::from(staged)),
         ],

@@ -11,8 +11,8 @@
 // RUN            The neighbours that a work-item takes at a time.
 // STAGED         Whether `inner` is 1 and elements pass through local memory, so that neighbouring
 //                lanes load and store neighbouring elements.
-// LOOKS_BACK     Whether a work-group has one tile of one line, and gets the total of the earlier ones
-//                from their groups. Then `marks` and `carries` are the buffers of look_back.cl.
+// LOOKS_BACK     Whether a work-group has a chunk of one line to itself, and gets the total of the earlier
+//                ones from their groups. Then `marks` and `carries` are the buffers of look_back.cl.
 //
 // Needs prelude.cl and functions.cl, and for LOOKS_BACK look_back.cl. Defines the kernel scan.
 
@@ -51,8 +51,23 @@ kernel void scan(BUFFER(input), BUFFER(marks), BUFFER(carries), BUFFER(result), 
     const ulong begin = split * sizes.chunk, end = min(begin + sizes.chunk, sizes.length);
 
     ELEMENT carry = IDENTITY;
-    if (!LOOKS_BACK && active && !only_totals && split > 0)
-        carry = POINTER(ELEMENT, carries)[slot - sizes.inner];
+#if LOOKS_BACK
+    const global ELEMENT *chunk = POINTER(ELEMENT, input) + origin + begin;
+    for (uint tile = 0, count = end - begin; tile < count; tile += GROUP * RUN) {
+        ELEMENT values[RUN];
+#pragma unroll
+        for (uint k = 0; k < RUN; k++) {
+            const uint at = tile + k * GROUP + item;
+            values[k] = at < count ? chunk[at] : IDENTITY;
+        }
+#pragma unroll
+        for (uint k = 0; k < RUN; k++) carry = COMBINE(carry, values[k]);
+    }
+    carry = over_group(carry, &others);
+    carry = before_tile(POINTER(uint, marks), POINTER(ELEMENT, carries), group, sizes.splits, carry, &others);
+#else
+    if (active && !only_totals && split > 0) carry = POINTER(ELEMENT, carries)[slot - sizes.inner];
+#endif
     for (ulong tile = begin; tile < end; tile += lanes * RUN) {
 #if STAGED
         const uint count = active ? min((ulong)(lanes * RUN), end - tile) : 0;
@@ -91,10 +106,6 @@ kernel void scan(BUFFER(input), BUFFER(marks), BUFFER(carries), BUFFER(result), 
         }
         const ELEMENT earlier = lane > 0 ? totals[item - columns] : IDENTITY;
         const ELEMENT whole = totals[item + (lanes - 1 - lane) * columns];
-#if LOOKS_BACK
-        carry = before_tile(POINTER(uint, marks), POINTER(ELEMENT, carries), group, sizes.splits, whole,
-                            &others);
-#endif
         const ELEMENT start = COMBINE(carry, earlier);
         carry = COMBINE(carry, whole);
 
