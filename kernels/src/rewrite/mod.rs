@@ -4,6 +4,7 @@ mod attention;
 mod axes;
 mod batching;
 mod column_sums;
+mod followers;
 mod loops;
 mod moments;
 mod readers;
@@ -67,7 +68,7 @@ const LOOP: fn(&Op) -> bool = |op| matches!(op, Op::Loop { .. });
 const DROP_UNUSED_STATE: Rule =
     Rule { repeats: true, ..rule("drop_unused_state", LOOP, loops::drop_unused_state) };
 
-const RULES: [Rule; 19] = [
+const RULES: [Rule; 20] = [
     rule("guard_in_place", UPDATE, updates::guard_in_place),
     rule("add_in_place", UPDATE, updates::add_in_place),
     rule("restack_in_place", UPDATE, updates::restack_in_place),
@@ -87,6 +88,7 @@ const RULES: [Rule; 19] = [
     rule("narrow_in_epilogue", PRODUCT, stores::narrow_in_epilogue),
     rule("stage_overlapping_updates", UPDATE, updates::stage_overlapping),
     rule("permute_in_epilogue", PRODUCT, stores::permute_in_epilogue),
+    rule("join_in_epilogue", PRODUCT, stores::join_in_epilogue),
 ];
 
 /// `values` after every rule. `inspect` is shown them at first, and after each rule that applies.

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::Live;
 use super::axes::{Axes, permutation};
+use super::followers::Follower;
 use super::readers::Readers;
 use crate::ir::{Contraction, Id, Layout, MatMul, Op, Tensor, Window, dense_strides};
 
@@ -67,7 +68,21 @@ pub(super) fn narrow_in_epilogue<'g>(live: &Live<'_, 'g>) -> Vec<Tensor<'g>> {
 /// be a launch that reads the whole result and writes it again. An update is computed in the order of
 /// its value, so as one the permutation joins the product's epilogue.
 pub(super) fn permute_in_epilogue<'g>(live: &Live<'_, 'g>) -> Vec<Tensor<'g>> {
-    // Any other reader takes a view as strides, at no cost.
+    replace_stored(live, scattered)
+}
+
+/// The gradients of a gated layer's two halves follow from one product, and their
+/// [merged](super::siblings) products want them side by side. As updates, they are stored so at once.
+pub(super) fn join_in_epilogue<'g>(live: &Live<'_, 'g>) -> Vec<Tensor<'g>> {
+    replace_stored(live, side_by_side)
+}
+
+/// Tries `rule` on each value that must be stored. Any other reader computes a view or a join as it
+/// loads, at no cost.
+fn replace_stored<'g>(
+    live: &Live<'_, 'g>,
+    rule: fn(Tensor<'g>) -> Option<Tensor<'g>>,
+) -> Vec<Tensor<'g>> {
     let nodes = live.nodes.iter().map(|&id| live.graph.tensor(id));
     let templates =
         nodes.filter(|it| matches!(it.node().op, Op::Contraction(_) | Op::Attention(_)));
@@ -76,8 +91,32 @@ pub(super) fn permute_in_epilogue<'g>(live: &Live<'_, 'g>) -> Vec<Tensor<'g>> {
     // In a loop, a kernel's groups may own rows of the batch, which a permutation would mix.
     live.transform(|old, new| {
         let is_wanted = stored.contains(&old.id()) && new.depth() == 0;
-        is_wanted.then(|| scattered(new)).flatten().unwrap_or(new)
+        is_wanted.then(|| rule(new)).flatten().unwrap_or(new)
     })
+}
+
+/// `whole` as updates, if it joins the columns of matrices that all follow one product.
+fn side_by_side(whole: Tensor) -> Option<Tensor> {
+    let (&[rows, columns], mut rest, mut pieces) =
+        (whole.shape().first_chunk()?, whole, Vec::new());
+    while let Op::Embed { start } = &rest.node().op {
+        let (piece, &[0, first]) = (rest.input(0), &start[..]) else { return None };
+        let width = piece.shape()[1];
+        // The last piece is the outermost.
+        (piece.shape()[0] == rows && first + (pieces.len() + 1) * width == columns).then_some(())?;
+        let product = whole.graph().tensor(Follower::of(piece)?.product);
+        pieces.push((piece, first, product.id()));
+        (product.size() == piece.size() && product.id() == pieces[0].2).then_some(())?;
+        rest = rest.input(1);
+    }
+    let &(piece, 0, _) = pieces.last()? else { return None };
+    (piece.shape()[1] * whole.dtype().bytes() >= SHORTEST_RUN_BYTES).then_some(())?;
+    let empty = whole.graph().undefined(whole.dtype(), whole.shape());
+    Some(pieces.into_iter().rfold(empty, |joined, (piece, first, _)| {
+        let layout =
+            Layout { strides: [columns as i64, 1].into_iter().collect(), offset: first as i64 };
+        joined.write_window(Window { counts: Vec::new(), layout }, piece, &[])
+    }))
 }
 
 /// `view` as an update, if it permutes long runs of what follows a product.

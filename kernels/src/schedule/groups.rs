@@ -302,6 +302,7 @@ impl<'a> Groups<'a> {
                 return false;
             }
             let own = match (access, kind) {
+                (Access::Base, _) => self.roots.unfinished.contains(&read),
                 _ if matches!(self.graph.node(read).op, Op::Update(_)) => false,
                 (Access::Same, _) => true,
                 (Access::Leader { .. }, _) => leader == Some(Some(access)),

@@ -3,7 +3,7 @@
 //! 1. `outline` copies the wanted nodes into a graph of their own, and each loop's body likewise.
 //! 2. `roots` picks the nodes that are computed once. Any other is computed wherever it is used.
 //! 3. `groups` merges roots into kernels. A root that only its own group reads is never stored.
-//!    `sums` says which reductions can join a product.
+//!    `sums` says which reductions can join a product, and `pieces` which updates each other.
 //! 4. `assign` decides which roots take over the buffers of others.
 //! 5. `order` puts the groups in an order that keeps little memory in use.
 //! 6. `launches` writes the kernels, and `written` repeats those that differ only in their buffers.
@@ -16,6 +16,7 @@ mod groups;
 mod launches;
 mod order;
 mod outline;
+mod pieces;
 mod roots;
 mod sequence;
 mod slabs;

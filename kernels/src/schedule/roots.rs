@@ -1,7 +1,10 @@
 //! Chooses the roots: the nodes that are computed once, and not again by each of their users.
 
+use rustc_hash::FxHashSet;
+
 use super::access::{Access, Read};
 use super::outline::Region;
+use super::pieces;
 use super::weights::Weights;
 use crate::emit::{PASSED_ELEMENTS, extent, product};
 use crate::ir::{Binary, Domain, Graph, Id, Node, Op, Unary};
@@ -65,6 +68,8 @@ pub(super) struct Roots {
     /// For each node that is needed.
     pub expressions: Vec<Expression>,
     pub weights: Weights,
+    /// See [`pieces::unfinished`].
+    pub unfinished: FxHashSet<Id>,
 }
 
 /// The node that holds the elements of `id` in their order.
@@ -77,7 +82,8 @@ impl Roots {
         let Region { graph, results, .. } = region;
         let count = graph.node_count();
         let (methods, expressions) = (vec![None; count], vec![Expression::default(); count]);
-        let mut roots = Self { methods, expressions, weights };
+        let mut roots =
+            Self { methods, expressions, weights, unfinished: pieces::unfinished(region) };
         let mut usages = vec![Usage::default(); count];
         results
             .all()

@@ -45,6 +45,26 @@ fn a_product_gives_its_own_transpose_unless_both_are_wanted() {
     }
 }
 
+/// Two functions of a product, side by side. With `shows_half`, the first is wanted alone too.
+fn halves<'g>(inputs: &[Tensor<'g>], shows_half: bool) -> Request<'g> {
+    let result = product(inputs[0], inputs[1]);
+    let [left, right] = [result * inputs[2], result.abs() - 1].map(|it| it.cast(inputs[0].dtype()));
+    outputs(&[left.concat(&[right], 1), left][..1 + usize::from(shows_half)])
+}
+
+#[test]
+fn an_epilogue_stores_its_results_side_by_side() {
+    // The second has no whole vectors, and the third is generated.
+    let cases =
+        [([520, 128, 64], DType::F16), ([520, 256, 38], DType::F32), ([6, 8, 16], DType::F32)];
+    for (([m, k, n], dtype), shows_half) in cases.into_iter().zip([false, true, false]) {
+        let shapes: [&[usize]; 4] = [&[m, k], &[k, n], &[m, n], &[]];
+        check(DeviceKind::Gpu, dtype, &shapes, &|it| halves(it, shows_half));
+        let alone = sources(&shapes, &|it| outputs(&[product(it[0], it[1])]));
+        assert_eq!(sources(&shapes, &|it| halves(it, shows_half)).len(), alone.len());
+    }
+}
+
 #[test]
 fn a_permutation_takes_no_launch_unless_it_parts_neighbours() {
     let shapes: [&[usize]; 3] = [&[204, 64], &[64, 64], &[64]];
