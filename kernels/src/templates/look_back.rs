@@ -7,7 +7,7 @@ use crate::tune;
 
 /// Whether a work-group on `target` may wait for those that started before it.
 pub(super) fn is_allowed(target: &Target) -> bool {
-    target.persists() && tune::has_grid_barrier(target) && std::env::var("K_NOLOOK").is_err()
+    target.persists() && tune::has_grid_barrier(target)
 }
 
 pub(super) fn definitions(target: &Target) -> String {

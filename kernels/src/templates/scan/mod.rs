@@ -15,7 +15,7 @@ const COLUMNS: usize = 16;
 /// A line is split only if a work-group would otherwise take more steps along it than this.
 const FEW_STEPS: usize = 16;
 /// In one launch, a work-group takes so few steps that its chunk is still in the cache when it is scanned.
-const CACHED_STEPS: usize = 4;
+const CACHED_STEPS: usize = 8;
 
 /// Appends the launches that scan the operand into `result`.
 pub fn plan(draft: &mut Draft, spec: &Scan, [input]: [Operand; 1], result: BufferId) -> Result<()> {
@@ -37,8 +37,7 @@ pub(super) fn append(draft: &mut Draft, spec: &Scan, input: Operand, result: Buf
     let target = draft.target;
     let looks_back = wanted_splits > 1 && inner == 1 && look_back::is_allowed(&target);
     let steps = steps.div_ceil(wanted_splits).max(steps.min(2));
-    let most = std::env::var("K_TILES").map_or(CACHED_STEPS, |it| it.parse().unwrap());
-    let chunk = if looks_back { steps.min(most) } else { steps } * lanes * RUN;
+    let chunk = if looks_back { steps.min(CACHED_STEPS) } else { steps } * lanes * RUN;
     let splits = length.div_ceil(chunk);
     let groups = lines.div_ceil(group / lanes) * splits;
     let source = program(
