@@ -90,6 +90,19 @@ def test_oclgrind_reports_nothing_in_a_persistent_loop(name, tmp_path):
     assert (tmp_path / "log").read_text() == ""
 
 
+@pytest.mark.slow
+def test_oclgrind_reports_nothing_in_a_store_that_sums(tmp_path):
+    code = """
+        import tensorflow as tf
+        totals = tf.function(lambda x, weights: tf.reduce_sum(tf.nn.relu(x @ weights), 0))
+        answer = totals(tf.ones([4096, 33]), tf.ones([33, 32])).numpy().tolist()
+    """
+    driver = settings(OCLGRIND | {"OCLGRIND_LOG": tmp_path / "log", "SHIM_TYPE": "gpu"})
+    assert answer(code, TF_OPENCL_DUMP=tmp_path, **driver)[0] == [4096 * 33] * 32
+    assert any("#define SUMS 1" in path.read_text() for path in tmp_path.glob("*.cl"))
+    assert (tmp_path / "log").read_text() == ""
+
+
 def test_oclgrind_catches_a_planted_overrun_only_with_exact_buffers(tmp_path):
     code = f"""{shim.PRELUDE}
 import tensorflow as tf

@@ -53,7 +53,12 @@ INLINE void store(local KTile *k_tile, const Fetched fetched) {
 
 KERNEL contract_tiled(const Problem problem, const Grid grid, BUFFER(a), BUFFER(b),
                       EPILOGUE_PARAMS) {
+#if SUMS
+    local real4 block[2 * sizeof(KTile) / sizeof(real4)];
+    local KTile *const k_tiles = (local KTile *)block;
+#else
     local KTile k_tiles[2];
+#endif
     const Tile tile = find_tile(problem, grid, get_group_id(0));
     const Share share = find_share(tile);
     global const element_t *a = POINTER(element_t, a), *b = POINTER(element_t, b);
@@ -89,8 +94,6 @@ KERNEL contract_tiled(const Problem problem, const Grid grid, BUFFER(a), BUFFER(
 
 #define OWN_ROW(i) ((down + (i) / 4 * ITEMS_DOWN) * 4 + (i) % 4)
 #if SUMS
-    // The k-tiles have room for a block, as the tile is no wider than it is tall.
-    local real4 *const block = (local real4 *)k_tiles;
     UNROLLED for (int first = 0; first < TILE_M; first += SUMMED_ROWS) {
         barrier(CLK_LOCAL_MEM_FENCE);
         EACH(i, ITEM_M) EACH(j, ITEM_N / 4) {
