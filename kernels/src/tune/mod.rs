@@ -175,8 +175,8 @@ fn choose(target: &Target, work: &Work) -> Method {
 }
 
 /// The columns of the result of the node `id`, if its best method takes an epilogue with sums.
-/// The specialised kernel's warps for the epilogue fall behind if that also `reads_more` tensors: with
-/// such sums, BERT's step took 3% longer.
+/// The specialised kernel's warps for the epilogue fall behind if that also `reads_more` tensors, as for
+/// the gradient of a bias before GELU. A pass of its own is then faster.
 pub(crate) fn summed_columns(
     target: &Target,
     graph: &Graph,
