@@ -67,7 +67,7 @@ def test_moments_take_two_launches(shape, axes):
 
 @pytest.mark.parametrize("dtype", [tf.float32, tf.float16])
 def test_moments_of_a_product_agree_with_float64(dtype):
-    """On a GPU the product's store takes the sums, in blocks that each have a shift of their own."""
+    """On a GPU the product's store takes the sums, in blocks that each have their own shift."""
     weights = tf.eye(SHAPE[-1], 64, dtype=dtype)
 
     @tf.function
