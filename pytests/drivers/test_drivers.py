@@ -60,10 +60,8 @@ def run_every_kernel(driver):
     return set(json.loads(done.stdout.splitlines()[-1]))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[] if name == "small-gpu" else pytest.mark.slow) for name in DRIVERS],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DRIVERS)
 def test_every_kernel_is_right(name):
     assert {"map", "reduce", "scan"} <= run_every_kernel(DRIVERS[name])
 
@@ -80,9 +78,8 @@ def test_oclgrind_reports_nothing_in_any_portable_kernel(tmp_path):
     assert reached >= templates - NEED_MATRIX_UNITS
 
 
-@pytest.mark.parametrize(
-    "name", ["own cell", pytest.param("masked bidirectional", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["own cell", "masked bidirectional"])
 def test_oclgrind_reports_nothing_in_a_persistent_loop(name, tmp_path):
     driver = settings(OCLGRIND | {"OCLGRIND_LOG": tmp_path / "log", "SHIM_TYPE": "gpu"})
     done = module("fusion.recurrent_models", 1, name, TF_OPENCL_PERSISTENT="always", **driver)

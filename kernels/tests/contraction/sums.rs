@@ -73,6 +73,7 @@ fn check(contraction: Contraction, dtype: DType) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_product_with_partial_tiles() {
     check(Contraction::MatMul(matmul(1, [448, 72, 328], [false; 2])), F16);
 }

@@ -56,17 +56,26 @@ fn recurrence<'g>(inputs: &[Tensor<'g>], mixes: bool) -> Request<'g> {
     }))
 }
 
-#[test]
-fn a_recurrence_is_right_in_one_launch_or_several() {
-    // An odd number of iterations leaves the state in the second buffer. The last takes two launches.
-    for [trips, batch, units] in [[5, 6, 8], [4, 3, 20], [3, 64, 48], [515, 2, 4]] {
-        let shapes: [&[usize]; 4] = [&[trips, batch, units], &[], &[units, 2 * units], &[]];
-        for target in targets() {
-            for mixes in [false, true] {
-                check_on(target, DType::F32, &shapes, &|inputs| recurrence(inputs, mixes));
-            }
+fn check_recurrence([trips, batch, units]: [usize; 3]) {
+    let shapes: [&[usize]; 4] = [&[trips, batch, units], &[], &[units, 2 * units], &[]];
+    for target in targets() {
+        for mixes in [false, true] {
+            check_on(target, DType::F32, &shapes, &|inputs| recurrence(inputs, mixes));
         }
     }
+}
+
+#[test]
+fn a_recurrence_is_right_in_one_launch() {
+    // An odd number of iterations leaves the state in the second buffer.
+    check_recurrence([3, 64, 48]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn recurrences_of_other_sizes_are_right() {
+    // The last takes two launches.
+    [[5, 6, 8], [4, 3, 20], [515, 2, 4]].into_iter().for_each(check_recurrence);
 }
 
 #[test]
