@@ -61,7 +61,7 @@ static inline Crew enrol(global uint *state) {
 // Returns when the crew's groups have arrived `arrivals` times in all, and their writes can be read.
 // Unless `meets`, it is a barrier of this group alone.
 static inline void wait_for_crew(global uint *state, uint arrivals, bool meets) {
-    barrier(CLK_GLOBAL_MEM_FENCE);
+    barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
     if (meets && get_local_id(0) == 0) {
         arrive(state + 2);
         for (uint polls = 0; poll(state + 2, &polls) < arrivals;) {}

@@ -77,7 +77,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void persistent(BUFFER
                 const uint item = first + local_id;
                 RUN(item < task.items ? start + item : beyond + item, start);
             }
-            barrier(CLK_GLOBAL_MEM_FENCE);
+            barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
 #endif
         }
     }
