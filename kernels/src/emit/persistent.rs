@@ -176,6 +176,8 @@ fn parts(kinds: &[Kind]) -> String {
     const PARAMETERS: &str = "uint position, uint first_item, local const ulong *arguments, \
         global char *local *tensors, uint swapped, uint iteration, local ulong *scratch, \
         local uint8 *kept, uint keeping";
+    // PoCL drops the call of a long product that it has not inlined, and leaves its result unwritten.
+    const INLINED: &str = "static inline __attribute__((always_inline))";
     let mut seen = FxHashSet::default();
     let library = kinds.iter().flat_map(|kind| &kind.text.library);
     let mut source: String = library.filter(|&it| seen.insert(it)).map(String::as_str).collect();
@@ -183,7 +185,7 @@ fn parts(kinds: &[Kind]) -> String {
     for (number, Kind { text, buffers, counters }) in kinds.iter().enumerate() {
         let _ = write!(
             source,
-            "static inline void part{number}({PARAMETERS}) {{\n{}    const Index item = position;\n    \
+            "{INLINED} void part{number}({PARAMETERS}) {{\n{}    const Index item = position;\n    \
              Values p = *(local const Values *)arguments;\n    \
              local const ushort *names = (local const ushort *)(arguments + sizeof(Values) / 8);\n",
             text.types
@@ -199,7 +201,7 @@ fn parts(kinds: &[Kind]) -> String {
         let _ = writeln!(cases, "    case {number}: part{number}({arguments}); break;");
     }
     format!(
-        "{source}static inline void run_part(uint part, {PARAMETERS}) {{\n    \
+        "{source}{INLINED} void run_part(uint part, {PARAMETERS}) {{\n    \
          switch (part) {{\n{cases}    }}\n}}\n"
     )
 }

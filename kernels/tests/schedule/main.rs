@@ -212,7 +212,8 @@ fn check_random_loop(seed: u64) {
 
 #[test]
 fn random_loops_agree_with_the_host() {
-    (0..4).for_each(check_random_loop);
+    // The last has products of transposed matrices in a persistent launch, whose code is long.
+    [0, 1, 2, 3, 83].into_iter().for_each(check_random_loop);
 }
 
 #[test]
