@@ -33,7 +33,7 @@ static inline uint load_flags(const global uchar *flags, ulong first, ulong leng
 }
 
 // The trues from `begin` up to `end`. All work-items call it.
-static inline SUM trues_in(const global uchar *flags, ulong begin, ulong end, local ScanScratch *sums) {
+INLINE SUM trues_in(const global uchar *flags, ulong begin, ulong end, local ScanScratch *sums) {
     SUM count = 0, total;
     for (ulong first = begin + get_local_id(0) * RUN; first < end; first += TILE) {
         count += popcount(load_flags(flags, first, end));
