@@ -57,8 +57,10 @@ fn check_on(target: Target, dtype: DType, shapes: &[&[usize]], build: Build) {
         .extend(request.outputs.iter().map(|it| Guarded::new(&vec![7; it.node().bytes()])));
     compile(&on_device, &request, target, |_| ()).unwrap().run(&mut slots).unwrap();
 
-    let last = literals.iter().map(|&input| {
-        wanted.updates.iter().find(|update| update.0.id() == input.id()).map_or(input, |it| it.1)
+    // Equal literals are one node, so only the device's inputs tell which is updated.
+    let last = inputs.iter().zip(&literals).map(|(input, &literal)| {
+        let number = request.updates.iter().position(|update| update.0.id() == input.id());
+        number.map_or(literal, |number| wanted.updates[number].1)
     });
     let results = slots.outputs.iter().chain(&slots.inputs);
     for (number, (got, wanted)) in
