@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Attention, Contraction, DType, Layout, PerAxis, Window};
+use super::{Attention, Contraction, DType, Layout, MatMul, PerAxis, Window};
 use crate::templates::SharedRoutine;
 use crate::templates::fourier::Fourier;
 
@@ -118,6 +118,13 @@ pub enum Op {
 }
 
 impl Op {
+    /// The matrix product that this is, if it is one.
+    pub fn matmul(&self) -> Option<&MatMul> {
+        let Self::Contraction(contraction) = self else { return None };
+        let Contraction::MatMul(product) = &**contraction else { return None };
+        Some(product)
+    }
+
     /// Whether each element follows from the inputs' elements at the same index.
     pub fn is_elementwise(&self) -> bool {
         use Op::{Binary, Bitcast, Cast, Copy, Select, Unary};

@@ -10,7 +10,7 @@ use super::Live;
 use super::axes::{Axes, permutation};
 use super::followers::Follower;
 use super::readers::Readers;
-use crate::ir::{Contraction, Id, Layout, MatMul, Op, Tensor, Window, dense_strides};
+use crate::ir::{Id, Layout, MatMul, Op, Tensor, Window, dense_strides};
 
 /// Shorter runs of neighbours would each write a part of a sector of memory.
 const SHORTEST_RUN_BYTES: usize = 32;
@@ -27,17 +27,11 @@ pub(super) fn transpose_in_product<'g>(live: &Live<'_, 'g>) -> Vec<Tensor<'g>> {
         let is_wanted = transposed(old).is_some_and(|chain| chain.iter().all(is_read_once));
         let Some(chain) = is_wanted.then(|| transposed(new)).flatten() else { return new };
         let (result, casts) = (chain[chain.len() - 1], chain.iter().rev().skip(1));
-        let Some(product) = matmul(result) else { return new };
+        let Some(product) = result.node().op.matmul() else { return new };
         let operands = product.operands(None, [result.input(0), result.input(1)]);
         let [a, b] = operands.map(|it| it.move_axis(it.rank() - 2, it.rank() - 1));
         casts.fold(b.multiply(a, product.precise), |value, cast| value.cast(cast.dtype()))
     })
-}
-
-fn matmul(value: Tensor<'_>) -> Option<&MatMul> {
-    let Op::Contraction(contraction) = &value.node().op else { return None };
-    let Contraction::MatMul(product) = &**contraction else { return None };
-    Some(product)
 }
 
 /// The casts between `view` and a matrix product, and then that product, if the view transposes it.
@@ -46,7 +40,7 @@ fn transposed(view: Tensor<'_>) -> Option<Vec<Tensor<'_>>> {
     (matches!(view.node().op, Op::View(_)) && view.depth() == 0).then_some(())?;
     let is_passed = |it: &Tensor| it.node().op == Op::Cast || it.unreshaped().id() != it.id();
     let chain = || successors(Some(view.input(0)), |it| is_passed(it).then(|| it.input(0)));
-    let &MatMul { ref batch, m, n, .. } = matmul(chain().last()?)?;
+    let &MatMul { ref batch, m, n, .. } = chain().last()?.node().op.matmul()?;
     let wanted = Axes::new([(batch.iter().product(), m * n), (n, 1), (m, n)], 0);
     (m.min(n) > 1 && Axes::of(view)?.1 == wanted).then(|| chain().collect())
 }

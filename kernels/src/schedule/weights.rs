@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::outline::Region;
 use super::roots::holder;
 use crate::emit::{kept, product};
-use crate::ir::{Contraction, Id, MatMul, Op};
+use crate::ir::{Id, MatMul, Op};
 use crate::plan::Target;
 use crate::tune;
 
@@ -28,8 +28,7 @@ impl Weights {
         };
         let is_fixed = |id: Id| matches!(graph.node(id).op, Op::Input { slot, .. } if !iterated.changes(region, id, slot));
         let weighted = |id: Id| -> Option<(Id, &MatMul, _)> {
-            let Op::Contraction(contraction) = &graph.node(id).op else { return None };
-            let Contraction::MatMul(product) = &**contraction else { return None };
+            let product = graph.node(id).op.matmul()?;
             let weights = holder(graph, graph.node(id).inputs[1]);
             (product.batch.is_empty() && is_fixed(weights))
                 .then(|| (id, product, graph.node(weights).dtype))

@@ -11,7 +11,7 @@ use self::write::ProductWriter;
 use super::batch::{Part, Text};
 use super::element::Elements;
 use super::{Fusion, GROUP_SIZE, kept, team};
-use crate::ir::{Binary, Contraction, DType, Graph, Id, MatMul, Op};
+use crate::ir::{Binary, Contraction, DType, Graph, Id, MatMul};
 use crate::plan::{Policy, Target};
 
 const THIN_SIDE: usize = MatMul::THIN_SIDE;
@@ -65,13 +65,7 @@ pub(crate) fn rereads(contraction: &Contraction, size: usize) -> bool {
 
 /// The product that the node `id` is.
 pub(crate) fn matmul(graph: &Graph, id: Id) -> &MatMul {
-    match &graph.node(id).op {
-        Op::Contraction(contraction) => match &**contraction {
-            Contraction::MatMul(product) => product,
-            Contraction::Conv(..) => unreachable!("a convolution has a template"),
-        },
-        op => unreachable!("{op:?} is no product"),
-    }
+    graph.node(id).op.matmul().expect("only a matrix product is generated")
 }
 
 /// Roughly, the instructions that the product `id` takes.

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Readers, Refusal};
-use crate::ir::{Binary, Contraction, DType, Id, MatMul, MatrixLayout, Op, Tensor};
+use crate::ir::{Binary, DType, Id, MatMul, MatrixLayout, Op, Tensor};
 use crate::rewrite::axes::{Axes, permutation};
 
 /// A longer chain of elementwise nodes is not followed.
@@ -87,9 +87,7 @@ pub(super) fn uncast(mut value: Tensor) -> Tensor {
 }
 
 fn product(value: Tensor<'_>) -> Option<&MatMul> {
-    let Op::Contraction(contraction) = &value.node().op else { return None };
-    let Contraction::MatMul(product) = &**contraction else { return None };
-    (!product.precise).then_some(product)
+    value.node().op.matmul().filter(|product| !product.precise)
 }
 
 impl<'g> RowReduction<'g> {

@@ -26,8 +26,7 @@ pub fn plan(draft: &mut Draft, spec: &Scan, [input]: [Operand; 1], result: Buffe
 pub(super) fn append(draft: &mut Draft, spec: &Scan, input: Operand, result: BufferId) {
     let (Scan { op, outer, length, inner }, dtype) = (*spec, input.dtype);
     let staged = inner == 1 && !draft.target.is_cpu();
-    let local_memory = draft.target.info().local_memory;
-    let room = local_memory / ((RUN + 4) * dtype.bytes());
+    let room = draft.target.info().local_memory / ((RUN + 4) * dtype.bytes());
     let group = group_size(draft).min(1 << room.ilog2());
     let (lines, columns) = (outer * inner, inner.next_power_of_two().min(COLUMNS).min(group));
     let wanted_lanes = if inner < COLUMNS { group } else { ENOUGH_ITEMS.div_ceil(lines) };
